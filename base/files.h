@@ -1,0 +1,24 @@
+// Whole-file reads with a size limit, and writes that never leave half a file.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace trainbench {
+
+// Throws InputError if the file cannot be read or holds more than `limit_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t limit_bytes);
+
+// Replaces `path` in one step, so that a reader or a crash sees the old file or the new one.
+// A symbolic link is followed; a device or pipe, such as /dev/null, is written in place.
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+// Throws the InputError that write_file would, without changing `path`.
+void require_writable(const std::filesystem::path& path);
+
+// The folder above the one that holds this program: the build tree or the install prefix.
+std::filesystem::path install_prefix();
+
+}  // namespace trainbench

@@ -1,0 +1,1 @@
+trainbench_test(base SOURCES files_test.cpp LINKS tb_base)
