@@ -1,0 +1,39 @@
+// The metrics that trainbench knows by name, and which way is better for each.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "results/fields.h"
+#include "results/text.h"
+
+namespace trainbench {
+
+enum class Better : uint8_t { kHigher, kLower };
+
+const Strings& known_metrics();
+
+// Read from the name's unit, so that users' own metrics work too: "_per_sec", "_ms", "loss".
+std::optional<Better> better_direction(std::string_view metric);
+
+// A rate or a time, which means nothing apart from the hardware it was measured on.
+bool is_speed(std::string_view metric);
+
+// The metric that is judged when none is asked for; empty if none of them has a direction.
+std::string main_metric(const Metrics& metrics);
+
+// The parts of a step, each in mean milliseconds.
+const Strings& phase_metrics();
+
+// A metric chosen on the command line: "images_per_sec", or "score:higher" to give its direction.
+struct MetricChoice {
+  std::string name;
+  Better better = Better::kHigher;
+
+  // Throws InputError if the direction is neither given nor known.
+  static MetricChoice parse(std::string_view text);
+};
+
+}  // namespace trainbench

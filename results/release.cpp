@@ -1,0 +1,7 @@
+#include "results/release.h"
+
+namespace trainbench {
+
+std::string_view release() { return TRAINBENCH_RELEASE; }
+
+}  // namespace trainbench

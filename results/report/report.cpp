@@ -1,0 +1,90 @@
+#include "results/report/report.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "results/console.h"
+
+namespace trainbench {
+namespace {
+
+using Renderer = std::string (*)(const Report&);
+
+Renderer renderer_for(const std::filesystem::path& path) {
+  const std::string extension = lower(path.extension().string());
+  if (extension == ".json") return to_json_text;
+  if (extension == ".md") return to_markdown;
+  if (extension == ".xml") return to_junit;
+  if (extension == ".csv") return to_csv;
+  throw InputError("{}: a report's name must end in .json, .md, .xml, .csv or .html",
+                   path.string());
+}
+
+}  // namespace
+
+void Report::add_problem(Verdict verdict, std::string subject, std::string reason) {
+  findings.push_back(
+      {.verdict = verdict, .subject = std::move(subject), .reason = std::move(reason)});
+}
+
+Verdict Report::verdict() const {
+  if (findings.empty()) return Verdict::kError;
+  return std::ranges::max_element(findings, {}, &Finding::verdict)->verdict;
+}
+
+std::string Report::tally() const {
+  Strings counts;
+  for (const std::string_view name : {"fail", "error", "invalid", "inconclusive", "pass"}) {
+    const auto count = std::ranges::count_if(
+        findings, [&](const Finding& finding) { return name_of(finding.verdict) == name; });
+    if (count > 0) counts.push_back(fmt::format("{} {}", count, name));
+  }
+  return counts.empty() ? "nothing to judge" : join(counts);
+}
+
+Strings Report::headings() const {
+  Strings names{"verdict", subject_heading, "metric"};
+  names.insert(names.end(), columns.begin(), columns.end());
+  return names;
+}
+
+Strings Report::row(const Finding& finding) const {
+  Strings cells{std::string(name_of(finding.verdict)), finding.subject, finding.metric};
+  cells.insert(cells.end(), finding.cells.begin(), finding.cells.end());
+  cells.resize(3 + columns.size());
+  return cells;
+}
+
+std::vector<const Finding*> Report::by_severity() const {
+  std::vector<const Finding*> sorted;
+  sorted.reserve(findings.size());
+  for (const Finding& finding : findings) sorted.push_back(&finding);
+  // The addresses keep findings of one verdict in order.
+  std::ranges::sort(sorted, [](const Finding* one, const Finding* other) {
+    return one->verdict != other->verdict ? one->verdict > other->verdict : one < other;
+  });
+  return sorted;
+}
+
+void print_diagnostics(const Report& report) {
+  for (const std::string& note : report.notes) print_diagnostic("warning", note);
+  for (const Finding& finding : report.findings) {
+    if (finding.verdict == Verdict::kError) print_diagnostic("error", finding.reason);
+  }
+}
+
+void print_report(const Report& report, std::FILE* stream) {
+  print_diagnostics(report);
+  print_output(to_text(report, use_colour(stream)), stream);
+}
+
+void require_report_path(const std::filesystem::path& path) {
+  renderer_for(path);
+  require_writable(path);
+}
+
+void write_report(const Report& report, const std::filesystem::path& path) {
+  write_file(path, renderer_for(path)(report));
+}
+
+}  // namespace trainbench

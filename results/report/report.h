@@ -1,0 +1,68 @@
+// What a judging command concluded, in a form that every output format can render.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "results/json.h"
+#include "results/report/figures.h"
+#include "results/text.h"
+#include "results/verdict.h"
+
+namespace trainbench {
+
+// One thing that was judged: a row of the table, a JUnit test case.
+struct Finding {
+  Verdict verdict = Verdict::kError;
+  std::string subject;
+  std::string metric;
+  Strings cells;  // One for each of the report's columns.
+  std::string reason;
+  Strings details;
+  Json data;  // Its own members in the JSON verdict. Null for a problem with the input as a whole.
+};
+
+struct Report {
+  std::string command;
+  std::string list_name;  // The JSON member that holds the findings: "checks".
+  std::string subject_heading;
+  Strings columns;
+  std::vector<Finding> findings;
+  Strings notes;                  // Worth knowing, but no part of the verdict.
+  std::vector<Section> sections;  // Shown by the HTML report alone.
+
+  void add_problem(Verdict verdict, std::string subject, std::string reason);
+
+  // The worst of the findings. With none, nothing was judged, which is an error.
+  [[nodiscard]] Verdict verdict() const;
+  // "1 fail, 12 pass".
+  [[nodiscard]] std::string tally() const;
+  // Every column, from the verdict to the last cell.
+  [[nodiscard]] Strings headings() const;
+  [[nodiscard]] Strings row(const Finding& finding) const;
+  // Worst first, and otherwise in their own order.
+  [[nodiscard]] std::vector<const Finding*> by_severity() const;
+};
+
+std::string to_text(const Report& report, bool colour);
+std::string to_json_text(const Report& report);
+std::string to_markdown(const Report& report);
+std::string to_junit(const Report& report);
+std::string to_csv(const Report& report);
+std::string to_html(const Report& report);
+
+// Text that is safe between tags and inside quoted attributes, in XML and HTML.
+std::string escape_markup(std::string_view text);
+
+// Writes the notes and the causes of errors to standard error.
+void print_diagnostics(const Report& report);
+// Writes the diagnostics, and then the table to `stream`.
+void print_report(const Report& report, std::FILE* stream);
+
+// Throws InputError unless `path` has the extension of a format and can be written.
+void require_report_path(const std::filesystem::path& path);
+void write_report(const Report& report, const std::filesystem::path& path);
+
+}  // namespace trainbench

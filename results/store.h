@@ -1,0 +1,32 @@
+// Gathers records from files and folders, setting aside the files that cannot be read.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "results/record.h"
+#include "results/text.h"
+
+namespace trainbench {
+
+struct DamagedFile {
+  std::filesystem::path path;
+  std::string message;  // Names the file.
+};
+
+struct RecordSet {
+  std::vector<Record> records;
+  std::vector<DamagedFile> damaged;
+  Strings absent;  // A message for each path that does not exist or holds no record.
+  Strings notes;
+  std::vector<std::filesystem::path>
+      decisions;  // The files that `history accept` and its kin wrote.
+};
+
+// A folder is searched to any depth for .json and .jsonl files, gzipped or not, in name order.
+// Hidden files, and trainbench's own reports and tables, are passed over. A copy of a run that was
+// read already is dropped with a note: it is not a second sample.
+RecordSet load_records(const Strings& paths);
+
+}  // namespace trainbench
