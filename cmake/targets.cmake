@@ -1,4 +1,4 @@
-# The two kinds of target that every folder declares.
+# The kinds of target that every folder declares.
 
 # trainbench_library(NAME SOURCES ... [LINKS ...]) defines the static library tb_NAME.
 function(trainbench_library name)
@@ -18,4 +18,27 @@ function(trainbench_test name)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        NO_PRETTY_VALUES PROPERTIES TIMEOUT 600 LABELS "${arg_LABELS}")
+endfunction()
+
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(cache_home $ENV{XDG_CACHE_HOME})
+else()
+  set(cache_home $ENV{HOME}/.cache)
+endif()
+set(TRAINBENCH_PYTHON ${cache_home}/trainbench/venv/bin/python
+    CACHE FILEPATH "A Python that has the packages in tests/requirements.txt")
+
+# trainbench_pytest(FILE... [LABELS ...] [ENVIRONMENT NAME=VALUE...]) makes each pytest file a test
+# named after it. The tests find the program through TRAINBENCH.
+function(trainbench_pytest)
+  cmake_parse_arguments(arg "" "" "LABELS;ENVIRONMENT" ${ARGN})
+  set(environment TRAINBENCH=$<TARGET_FILE:trainbench> PYTHONDONTWRITEBYTECODE=1 ${arg_ENVIRONMENT})
+  foreach(file ${arg_UNPARSED_ARGUMENTS})
+    cmake_path(GET file STEM name)
+    add_test(NAME ${name} COMMAND ${TRAINBENCH_PYTHON} -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+    # A file whose every test was skipped is reported as skipped, not as passed.
+    set_tests_properties(${name} PROPERTIES
+      TIMEOUT 900 LABELS "${arg_LABELS}" ENVIRONMENT "${environment}"
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+  endforeach()
 endfunction()

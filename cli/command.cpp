@@ -1,0 +1,115 @@
+#include "cli/command.h"
+
+#include <cmath>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "results/time.h"
+
+namespace trainbench {
+
+int64_t read_integer(const std::string& text, IntegerRange range) {
+  const auto value = parse_integer(text);
+  if (!value || *value < range.min || *value > range.max) {
+    throw InputError("expected a whole number from {} to {}, not {}", range.min, range.max,
+                     quote(text));
+  }
+  return *value;
+}
+
+double read_real(const std::string& text, RealRange range) {
+  const double value = parse_real(text).value_or(NAN);
+  if ((range.exclude_min ? value > range.min : value >= range.min) && value <= range.max) {
+    return value;
+  }
+  const bool bounded = range.max < std::numeric_limits<double>::max();
+  throw InputError("expected a number {} {}{}, not {}", range.exclude_min ? "above" : "of at least",
+                   range.min, bounded ? fmt::format(" and at most {}", range.max) : "",
+                   quote(text));
+}
+
+double read_seconds(const std::string& text) {
+  // A century is as good as for ever, and still fits a count of nanoseconds.
+  const double seconds = parse_duration(text).value_or(0);
+  if (seconds <= 0 || seconds > 36500 * kSecondsPerDay) {
+    throw InputError("expected a time such as 90s, 45m, 20h or 2d, not {}", quote(text));
+  }
+  return seconds;
+}
+
+double read_percentage(const std::string& text) {
+  const bool marked = text.ends_with('%');
+  const double value = parse_real(text.substr(0, text.size() - (marked ? 1 : 0))).value_or(NAN);
+  if (!(value >= 0 && value < 100)) {
+    throw InputError("expected a percentage below 100, such as 2%, not {}", quote(text));
+  }
+  if (marked || value >= 1) return value / 100;
+  // Taking 0.5 for a half when half a percent was meant would let any regression through.
+  if (value > 0.2) throw InputError("{0} is ambiguous: write {0}% or {1}%", value, 100 * value);
+  return value;
+}
+
+std::string read_choice(const std::string& text, const Strings& choices) {
+  for (const std::string& choice : choices) {
+    if (lower(choice) == lower(text)) return choice;
+  }
+  throw InputError("{} is not one of {}{}", quote(text), join(choices), suggestion(text, choices));
+}
+
+std::pair<std::string, std::string> read_assignment(const std::string& text) {
+  const size_t equals = text.find('=');
+  const std::string name = lower(trim(text.substr(0, equals)));
+  if (equals == std::string::npos || name.empty()) {
+    throw InputError("expected NAME=VALUE, not {}", quote(text));
+  }
+  return {name, text.substr(equals + 1)};
+}
+
+Command::Command(std::string command_name, std::string what_it_does, std::string example_line)
+    : name(std::move(command_name)),
+      summary(std::move(what_it_does)),
+      example(std::move(example_line)) {}
+
+Option& Command::add(std::string option, std::string value_name, std::string help,
+                     Option::Reader read) {
+  const bool positional = !option.starts_with("--");
+  return options.emplace_back(Option{.name = std::move(option),
+                                     .value_name = std::move(value_name),
+                                     .help = std::move(help),
+                                     .read = std::move(read),
+                                     .required = positional});
+}
+
+Option& Command::flag(std::string option, bool& target, std::string help) {
+  return add(std::move(option), "", std::move(help),
+             [&target](const std::string&) { target = true; });
+}
+
+Option& Command::text(std::string option, std::string value_name, std::string& target,
+                      std::string help) {
+  return add(std::move(option), std::move(value_name), std::move(help),
+             [&target](const std::string& value) { target = value; });
+}
+
+Option& Command::texts(std::string option, std::string value_name, Strings& target,
+                       std::string help) {
+  Option& added = add(std::move(option), std::move(value_name), std::move(help),
+                      [&target](const std::string& value) { target.push_back(value); });
+  added.repeatable = true;
+  return added;
+}
+
+Option& Command::choice(std::string option, std::string& target, const Strings& choices,
+                        std::string help) {
+  return add(std::move(option), join(choices, "|"), std::move(help),
+             [&target, choices](const std::string& text) { target = read_choice(text, choices); });
+}
+
+bool is_secondary_rank() {
+  for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const char* rank = std::getenv(variable)) return parse_integer(rank).value_or(0) != 0;
+  }
+  return false;
+}
+
+}  // namespace trainbench

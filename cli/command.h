@@ -1,0 +1,122 @@
+// Describes a command and its typed options, without the parser that reads them.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/text.h"
+
+namespace trainbench {
+
+struct IntegerRange {
+  int64_t min = 0;
+  int64_t max = std::numeric_limits<int32_t>::max();
+};
+
+struct RealRange {
+  double min = 0;
+  double max = std::numeric_limits<double>::max();
+  bool exclude_min = false;
+};
+
+// Each of these throws an InputError that says what was expected; the parser adds the option's
+// name.
+int64_t read_integer(const std::string& text, IntegerRange range);
+double read_real(const std::string& text, RealRange range);
+double read_seconds(const std::string& text);
+double read_percentage(const std::string& text);
+std::string read_choice(const std::string& text, const Strings& choices);
+std::pair<std::string, std::string> read_assignment(const std::string& text);
+
+// A name that starts with "--" is an option; any other is a required positional argument.
+struct Option {
+  using Reader = std::function<void(const std::string&)>;
+
+  std::string name;
+  std::string value_name;  // Empty for a flag.
+  std::string help;
+  Reader read;  // Called once for each value given; never with an empty one.
+  bool required = false;
+  bool repeatable = false;
+};
+
+// Options write into variables that outlive the parse (see state()), and leave them alone when
+// they are not given; a std::optional target tells whether they were. The Option that each call
+// returns is valid until the next is added.
+class Command {
+ public:
+  Command(std::string command_name, std::string what_it_does, std::string example_line);
+
+  // A value-initialised T that lives as long as the command.
+  template <typename T>
+  T& state() {
+    auto value = std::make_shared<T>();
+    state_.push_back(value);
+    return *value;
+  }
+
+  Option& add(std::string option, std::string value_name, std::string help, Option::Reader read);
+  Option& flag(std::string option, bool& target, std::string help);
+  Option& text(std::string option, std::string value_name, std::string& target, std::string help);
+  Option& texts(std::string option, std::string value_name, Strings& target, std::string help);
+  // Any letter case is accepted; `target` gets the spelling in `choices`.
+  Option& choice(std::string option, std::string& target, const Strings& choices, std::string help);
+
+  // `range` must fit the target's type; the default fits an int.
+  template <std::integral T>
+  Option& integer(std::string option, T& target, IntegerRange range, std::string help) {
+    return add(std::move(option), "N", std::move(help), [&target, range](const std::string& text) {
+      target = static_cast<T>(read_integer(text, range));
+    });
+  }
+  template <std::integral T>
+  Option& integer(std::string option, std::optional<T>& target, IntegerRange range,
+                  std::string help) {
+    return add(std::move(option), "N", std::move(help), [&target, range](const std::string& text) {
+      target = static_cast<T>(read_integer(text, range));
+    });
+  }
+
+  // The next three take a double or a std::optional<double>.
+  Option& real(std::string option, auto& target, RealRange range, std::string help) {
+    return add(std::move(option), "X", std::move(help),
+               [&target, range](const std::string& text) { target = read_real(text, range); });
+  }
+  // "45m" gives 2700 seconds.
+  Option& duration(std::string option, auto& seconds, std::string help) {
+    return add(std::move(option), "TIME", std::move(help),
+               [&seconds](const std::string& text) { seconds = read_seconds(text); });
+  }
+  // "2%" gives 0.02.
+  Option& percentage(std::string option, auto& fraction, std::string help) {
+    return add(std::move(option), "P%", std::move(help),
+               [&fraction](const std::string& text) { fraction = read_percentage(text); });
+  }
+
+  std::string name;
+  std::string summary;
+  std::string example;
+  std::vector<Option> options;
+  std::vector<Command> subcommands;
+  std::function<int()> action;  // Returns the exit status. Unset if a subcommand is required.
+  // Every rank of an MPI job parses the same words, so only rank 0 prints help and usage errors.
+  bool runs_under_launcher = false;
+
+ private:
+  std::vector<std::shared_ptr<void>> state_;
+};
+
+// Whether an MPI launcher started this process as a rank other than 0.
+bool is_secondary_rank();
+
+// Parses the words after the program's name and runs the command they choose.
+// Returns its exit status; throws InputError for bad usage.
+int run_command_line(const Command& program, Strings words);
+
+}  // namespace trainbench

@@ -1,0 +1,51 @@
+#include "cli/identity.h"
+
+#include "base/error.h"
+#include "results/image.h"
+#include "results/version.h"
+
+namespace trainbench {
+
+void IdentityOptions::declare(Command& command) {
+  command.add("--image", "REF", "The container image; its name gives the framework and version",
+              [this](const std::string& text) { image_ = parse_image_reference(text); });
+  command.add("--framework", "NAME", "The framework in the image",
+              [this](const std::string& text) { build_["framework"] = lower(text); });
+  command.add("--framework-version", "VERSION", "Its version, which chooses a table's row",
+              [this](const std::string& text) {
+                if (!Version::parse(text)) {
+                  throw InputError("{} is not a PEP 440 version such as 2.6.0", quote(text));
+                }
+                build_["version"] = trim(text);
+              });
+  command.add("--commit", "ID", "The commit that the image was built from",
+              [this](const std::string& text) { build_["commit"] = text; });
+  command.text("--instance-type", "TYPE", instance_type_, "The machine type, such as p3.16xlarge");
+  command.text("--series", "NAME", series_, "Keeps this run's history apart from like runs");
+  Option& label =
+      command.add("--label", "KEY=VALUE", "A label to store", [this](const std::string& text) {
+        const auto [key, value] = read_assignment(text);
+        if (labels_.contains(key)) throw InputError("{} is given more than once", quote(key));
+        labels_[key] = value;
+      });
+  label.repeatable = true;
+}
+
+void IdentityOptions::apply(Record& record) const {
+  record.build.update(image_);
+  record.build.update(build_);
+  record.labels.update(labels_);
+  if (!instance_type_.empty()) {
+    record.hardware["instance_type"] = normal_instance_type(instance_type_);
+  }
+  if (!series_.empty()) record.series = series_;
+}
+
+void IdentityOptions::apply_to_local_run(Record& record) const {
+  if (const std::string type = instance_type_from_dmi(); !type.empty()) {
+    record.hardware["instance_type"] = type;
+  }
+  apply(record);
+}
+
+}  // namespace trainbench

@@ -1,0 +1,29 @@
+// The options and the output that every judging command shares.
+#pragma once
+
+#include <functional>
+
+#include "cli/command.h"
+#include "results/expectations.h"
+#include "results/report/report.h"
+
+namespace trainbench {
+
+class JudgingOptions {
+ public:
+  // --json, --report, --max-age and --require.
+  void declare(Command& command);
+
+  [[nodiscard]] const Expectations& expectations() const { return expectations_; }
+
+  // Calls `judge`, prints and writes its report, and returns the exit status. If it throws
+  // InputError, `blank` is delivered with that error, so that no earlier report is left standing.
+  int deliver(Report blank, const std::function<Report()>& judge) const;
+
+ private:
+  bool json_ = false;
+  Strings reports_;
+  Expectations expectations_;
+};
+
+}  // namespace trainbench

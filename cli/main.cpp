@@ -1,0 +1,43 @@
+// The program: its list of commands, and the one place where errors become exit statuses.
+#include <exception>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "results/console.h"
+#include "results/release.h"
+#include "results/verdict.h"
+
+namespace trainbench {
+namespace {
+
+int run_program(const Strings& words) {
+  Command program("trainbench", "Measure training speed, and gate builds on it.",
+                  "trainbench run resnet50 --thresholds quickstart --output run.json");
+  program.add("--version", "", "Print the release and exit", {});
+  program.subcommands = {
+      check_command(),
+  };
+  if (words == Strings{"--version"}) {
+    print_output(fmt::format("trainbench {}\n", release()));
+    return 0;
+  }
+  return run_command_line(program, words);
+}
+
+}  // namespace
+}  // namespace trainbench
+
+int main(int argc, char** argv) {
+  using trainbench::Verdict;
+  try {
+    return trainbench::run_program({argv + 1, argv + argc});
+  } catch (const trainbench::InputError& error) {
+    trainbench::print_diagnostic("error", error.what());
+    return exit_status(Verdict::kError);
+  } catch (const std::exception& error) {
+    trainbench::print_diagnostic("error", error.what());
+  } catch (...) {
+    trainbench::print_diagnostic("error", "an exception of unknown type");
+  }
+  return exit_status(Verdict::kInvalid);
+}

@@ -1,0 +1,151 @@
+// Reads a command line into a Command: the one place that compiles CLI11.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "base/error.h"
+#include "cli/command.h"
+#include "results/console.h"
+
+namespace trainbench {
+namespace {
+
+// The command that the leading words name.
+struct Selection {
+  const Command* command;
+  std::string path;
+};
+
+Strings subcommand_names(const Command& command) {
+  Strings names;
+  for (const Command& subcommand : command.subcommands) names.push_back(subcommand.name);
+  return names;
+}
+
+Selection select_command(const Command& program, Strings& words) {
+  Selection selection{.command = &program, .path = program.name};
+  while (!words.empty()) {
+    const auto& subcommands = selection.command->subcommands;
+    const auto found = std::ranges::find(subcommands, words.front(), &Command::name);
+    if (found == subcommands.end()) break;
+    selection = {.command = &*found, .path = selection.path + " " + found->name};
+    words.erase(words.begin());
+  }
+  return selection;
+}
+
+// Spells `_` as `-` in option names, and refuses unknown ones with the nearest that exists.
+void normalise_options(const Command& command, Strings& words) {
+  Strings names{"--help"};
+  for (const Option& option : command.options) names.push_back(option.name);
+  for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
+    if (!word->starts_with("--")) continue;
+    const std::string typed = word->substr(0, word->find('='));
+    std::string name = typed;
+    std::ranges::replace(name, '_', '-');
+    if (!includes(names, name)) {
+      throw InputError("unknown option {}{}", quote(typed), suggestion(name, names));
+    }
+    word->replace(0, name.size(), name);
+    const auto option = std::ranges::find(command.options, name, &Option::name);
+    const bool takes_value = option != command.options.end() && !option->value_name.empty();
+    const bool joined = word->size() > name.size();
+    if (!takes_value && joined) throw InputError("{} takes no value", name);
+    // An unset shell variable must not make the next option this one's value.
+    const bool absent = joined ? word->size() == name.size() + 1
+                               : word + 1 == words.end() || word[1].starts_with("--");
+    if (takes_value && absent) throw InputError("{} needs a value", name);
+  }
+}
+
+void declare(CLI::App& app, const Option& option) {
+  if (option.value_name.empty()) {
+    app.add_flag(option.name, option.help);
+    return;
+  }
+  CLI::Option* added = app.add_option(option.name, CLI::callback_t(), option.help);
+  if (option.name.starts_with("--")) {
+    added->take_all()->option_text(option.value_name + (option.repeatable ? " (repeatable)" : ""));
+    return;
+  }
+  added->option_text(option.value_name == option.name ? " " : option.value_name);
+  if (option.repeatable) added->expected(-1)->take_all();
+}
+
+void deliver(const Option& option, const Strings& values) {
+  if (option.required && values.empty()) throw InputError("{} is required", option.name);
+  if (values.size() > 1 && !option.repeatable && !option.value_name.empty()) {
+    throw InputError("{} is given more than once", option.name);
+  }
+  for (const std::string& value : values) {
+    if (value.empty()) throw InputError("{} needs a value, and this one is empty", option.name);
+    try {
+      option.read(value);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", option.name, error.what());
+    }
+  }
+}
+
+std::string help_for(CLI::App& app, const Command& command) {
+  // Declared only now, so that CLI11 lists what it never has to parse.
+  for (const Command& subcommand : command.subcommands) {
+    app.add_subcommand(subcommand.name, subcommand.summary);
+  }
+  for (const Option& option : command.options)
+    app.get_option(option.name)->required(option.required);
+  app.get_formatter()->column_width(34);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  return fmt::format("{}\n\nExample:\n  {}\n", trim(app.help()), command.example);
+}
+
+// Returns the help text if that is what was asked for.
+std::optional<std::string> parse(const Selection& selection, Strings words) {
+  const Command& command = *selection.command;
+  CLI::App app(command.summary, selection.path);
+  app.allow_extras();
+  for (const Option& option : command.options) declare(app, option);
+  if (includes(words, "--help") || includes(words, "-h")) return help_for(app, command);
+  if (!command.action) {
+    const Strings names = subcommand_names(command);
+    if (words.empty()) throw InputError("{} needs a command: {}", selection.path, join(names));
+    throw InputError("unknown command {}{}", quote(words.front()),
+                     suggestion(words.front(), names).empty() ? "; the commands are " + join(names)
+                                                              : suggestion(words.front(), names));
+  }
+  normalise_options(command, words);
+  std::ranges::reverse(words);  // CLI11 takes them from the back.
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}", error.what());
+  }
+  for (const std::string& extra : app.remaining()) {
+    if (extra != "--") throw InputError("unexpected argument {}", quote(extra));
+  }
+  for (const Option& option : command.options) {
+    deliver(option, app.get_option(option.name)->results());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int run_command_line(const Command& program, Strings words) {
+  const Selection selection = select_command(program, words);
+  // A rank that exited non-zero would have the launcher kill rank 0 before it could print.
+  const bool silent = selection.command->runs_under_launcher && is_secondary_rank();
+  try {
+    if (const auto help = parse(selection, std::move(words))) {
+      if (!silent) print_output(*help);
+      return 0;
+    }
+  } catch (const InputError&) {
+    if (silent) return 0;
+    throw;
+  }
+  return selection.command->action();
+}
+
+}  // namespace trainbench

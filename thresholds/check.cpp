@@ -1,0 +1,196 @@
+#include "thresholds/check.h"
+
+#include <cmath>
+
+#include "results/metrics.h"
+
+namespace trainbench {
+namespace {
+
+std::string subject_of(const Record& record) {
+  return record.source.empty() ? text_of(record.workload, "model") : record.source;
+}
+
+bool holds(Comparison comparison, double value, double limit) {
+  if (value == limit)
+    return comparison == Comparison::kAtLeast || comparison == Comparison::kAtMost;
+  return is_floor(comparison) ? value > limit : value < limit;
+}
+
+std::string words_for(Comparison comparison) { return join(split(name_of(comparison), '_'), " "); }
+
+template <typename T>
+Strings names_in(const NamedValues<T>& values) {
+  Strings names;
+  for (const auto& [name, value] : values) names.push_back(name);
+  return names;
+}
+
+// One table applied to one record.
+class Check {
+ public:
+  Check(const Record& record, const Table& table)
+      : record_(record),
+        table_(table),
+        version_(table.version_of.empty() ? text_of(record.build, "version")
+                                          : text_of(record.libraries, table.version_of)),
+        value_(record.metrics.find(table.metric)) {}
+
+  [[nodiscard]] Finding judge(const Strings& missing_keys) const {
+    if (!missing_keys.empty()) return error(missing_fields(missing_keys));
+    if (value_ == nullptr) return error(missing_metric());
+    // A misspelt library would otherwise take the "*" row for ever.
+    if (version_.empty() && !table_.version_of.empty() &&
+        !includes(known_libraries(), table_.version_of)) {
+      return error(fmt::format("'version_of' names {}, a library that the record lacks{}",
+                               quote(table_.version_of),
+                               suggestion(table_.version_of, known_libraries())));
+    }
+    for (const Row& row : table_.rows) {
+      if (row.versions.contains(version_)) return against(row, *value_);
+    }
+    return error(missing_row());
+  }
+
+ private:
+  [[nodiscard]] Finding against(const Row& row, double value) const {
+    const bool passed = holds(table_.comparison, value, row.limit);
+    std::optional<double> margin;
+    if (row.limit != 0) {
+      const double excess = is_floor(table_.comparison) ? value - row.limit : row.limit - value;
+      margin = excess / std::abs(row.limit);
+    }
+    Finding finding = describe_check(&row, margin);
+    finding.verdict = passed ? Verdict::kPass : Verdict::kFail;
+    if (!passed) {
+      finding.reason = fmt::format("{} is {}, and must be {} {} ({}:{})", table_.metric, value,
+                                   words_for(table_.comparison), row.limit, table_.file, row.line);
+    }
+    return finding;
+  }
+
+  [[nodiscard]] Finding error(const std::string& cause) const {
+    Finding finding = describe_check(nullptr, std::nullopt);
+    finding.reason = fmt::format("{}: {}: {}", table_.place(), subject_of(record_), cause);
+    return finding;
+  }
+
+  [[nodiscard]] Finding describe_check(const Row* row, std::optional<double> margin) const {
+    Finding finding{.subject = subject_of(record_), .metric = table_.metric};
+    const std::string table = table_.name.empty() ? table_.place() : table_.name;
+    finding.cells = {
+        value_ != nullptr ? show_number(*value_) : "", words_for(table_.comparison),
+        row != nullptr ? show_number(row->limit) : "", margin ? show_change(*margin) : "",
+        row != nullptr ? row->versions.text() : "",    table};
+    finding.data.add("record", finding.subject)
+        .add("metric", table_.metric)
+        .add("value", value_ != nullptr ? Json(*value_) : Json())
+        .add("comparison", name_of(table_.comparison))
+        .add("limit", row != nullptr ? Json(row->limit) : Json())
+        .add("margin", margin)
+        .add("row", row != nullptr ? Json(row->versions.text()) : Json())
+        .add("version", version_.empty() ? Json() : Json(version_))
+        .add("table", table);
+    return finding;
+  }
+
+  static std::string missing_fields(const Strings& keys) {
+    const std::string& key = keys.front();
+    std::string remedy = includes(known_keys(), key) ? "" : suggestion(key, known_keys());
+    if (key == "instance_type") remedy = "; give --instance-type to run or import";
+    return fmt::format("the table may apply, but the record has no {}{}", join(keys, " and no "),
+                       remedy);
+  }
+
+  [[nodiscard]] std::string missing_metric() const {
+    const Strings names = names_in(record_.metrics);
+    const bool misspelt = !includes(known_metrics(), table_.metric);
+    return fmt::format("the record has no metric {} (it has {}){}", quote(table_.metric),
+                       names.empty() ? "none" : join(names),
+                       misspelt ? suggestion(table_.metric, names) : "");
+  }
+
+  [[nodiscard]] std::string missing_row() const {
+    Strings rows;
+    for (const Row& row : table_.rows) rows.push_back(quote(row.versions.text()));
+    const std::string owner = table_.version_of.empty() ? "" : table_.version_of + " ";
+    std::string cause = fmt::format("no row for {}version {}", owner, quote(version_));
+    if (version_.empty()) {
+      cause = fmt::format("the {}version is unknown{}, and no row is '*'", owner,
+                          owner.empty() ? " (give --image or --framework-version)" : "");
+    } else if (!Version::parse(version_)) {
+      cause += ", which is not a PEP 440 version";
+    }
+    return fmt::format("{}; the rows are {}", cause, join(rows));
+  }
+
+  const Record& record_;
+  const Table& table_;
+  std::string version_;
+  const double* value_;
+};
+
+}  // namespace
+
+Report empty_check_report() {
+  return {.command = "check",
+          .list_name = "checks",
+          .subject_heading = "record",
+          .columns = {"value", "must be", "limit", "margin", "row", "table"}};
+}
+
+void check_record(const Record& record, const Thresholds& thresholds, Report& report) {
+  const std::string subject = subject_of(record);
+  if (soundness(record) != Verdict::kPass) {
+    report.add_problem(soundness(record), subject, why_unsound(record));
+    return;
+  }
+  constexpr size_t kMostListed = 4;
+  const size_t before = report.findings.size();
+  Strings mismatches;
+  for (const Table& table : thresholds) {
+    const Selector::Match match = table.when.match(record);
+    if (match.mismatch.empty()) {
+      report.findings.push_back(Check(record, table).judge(match.missing));
+    } else if (mismatches.size() < kMostListed) {
+      mismatches.push_back(fmt::format("{}: {}", table.place(), match.mismatch));
+    }
+  }
+  if (report.findings.size() > before) return;
+  if (thresholds.size() > kMostListed) mismatches.emplace_back("...");
+  const std::string version = text_of(record.build, "version");
+  report.add_problem(
+      Verdict::kError, subject,
+      fmt::format("{}: no table applies to {}{} ({})", subject, describe(record),
+                  version.empty() ? "" : ", version " + version, join(mismatches, "; ")));
+}
+
+Report check_records(const RecordSet& set, const Thresholds& thresholds,
+                     const Expectations& expectations) {
+  Report report = empty_check_report();
+  report.notes = set.notes;
+  std::vector<const Record*> records;
+  for (const Record& record : set.records) {
+    records.push_back(&record);
+    if (const std::string stale = expectations.staleness(record); !stale.empty()) {
+      report.add_problem(Verdict::kInvalid, record.source, stale);
+    } else {
+      check_record(record, thresholds, report);
+    }
+  }
+  for (const auto& [path, message] : set.damaged) {
+    report.add_problem(Verdict::kError, path, message);
+  }
+  expectations.report_absent(set.absent, report);
+  expectations.report_unmet(records, report);
+  return report;
+}
+
+int print_checks(const Record& record, const Thresholds& thresholds, std::FILE* stream) {
+  Report report = empty_check_report();
+  check_record(record, thresholds, report);
+  print_report(report, stream);
+  return exit_status(report.verdict());
+}
+
+}  // namespace trainbench

@@ -1,0 +1,26 @@
+// Judges records against threshold tables.
+#pragma once
+
+#include <cstdio>
+
+#include "results/expectations.h"
+#include "results/report/report.h"
+#include "results/store.h"
+#include "thresholds/table.h"
+
+namespace trainbench {
+
+// A report with the columns of `check`, and no findings yet.
+Report empty_check_report();
+
+// Adds a finding for each table that applies to a sound record. An unsound one gets a single
+// `invalid` finding, and one that no table covers an `error`.
+void check_record(const Record& record, const Thresholds& thresholds, Report& report);
+
+Report check_records(const RecordSet& set, const Thresholds& thresholds,
+                     const Expectations& expectations);
+
+// For `run --thresholds`: prints the checks of one record, and returns its exit_status().
+int print_checks(const Record& record, const Thresholds& thresholds, std::FILE* stream);
+
+}  // namespace trainbench

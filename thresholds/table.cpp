@@ -1,0 +1,133 @@
+#include "thresholds/table.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/files.h"
+#include "results/json.h"
+#include "results/text_stream.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxFileBytes = size_t{1} << 20;
+constexpr size_t kMaxRows = 200;
+constexpr std::array kComparisons{Comparison::kAbove, Comparison::kBelow, Comparison::kAtLeast,
+                                  Comparison::kAtMost};
+
+Selector read_when(const JsonFile& file, const Json& when) {
+  Selector selector;
+  for (const auto& [key, value] : file.object(when, "'when'")) {
+    Condition condition{.key = lower(trim(key))};
+    for (const Json& wanted : value.array() != nullptr ? *value.array() : Json::Array{value}) {
+      condition.alternatives.push_back(file.text(wanted, quote(key)));
+    }
+    if (condition.alternatives.empty()) file.fail(value, "{} has no alternatives", quote(key));
+    selector.conditions.push_back(std::move(condition));
+  }
+  return selector;
+}
+
+Row read_row(const JsonFile& file, std::string_view specifier, const Json& value) {
+  const double limit = file.number(value, "a limit");
+  if (!std::isfinite(limit)) file.fail(value, "a limit must be finite, not {}", limit);
+  try {
+    return {.versions = Specifier(specifier), .limit = limit, .line = value.line()};
+  } catch (const InputError& error) {
+    file.fail(value, "{}", error.what());
+  }
+}
+
+std::vector<Row> read_rows(const JsonFile& file, const Json& limit) {
+  if (limit.object() == nullptr) return {read_row(file, "*", limit)};
+  if (limit.object()->empty()) file.fail(limit, "the limit has no rows");
+  if (limit.object()->size() > kMaxRows)
+    file.fail(limit, "more than the limit of {} rows", kMaxRows);
+  std::vector<Row> rows;
+  for (const auto& [specifier, value] : *limit.object()) {
+    rows.push_back(read_row(file, specifier, value));
+  }
+  return rows;
+}
+
+void read_table(const JsonFile& file, const Json& json, Thresholds& thresholds) {
+  if (json.object() == nullptr) file.fail(json, "a table must be an object, in {{ }}");
+  file.allow_keys(
+      json, {"name", "when", "metric", "version_of", "above", "below", "at_least", "at_most"});
+  // A null where a condition or a limit was meant must not widen or drop the table.
+  for (const auto& [key, value] : *json.object()) {
+    if (value.is_null()) file.fail(value, "{} is null", quote(key));
+  }
+  Table table{.file = file.name(),
+              .line = json.line(),
+              .metric = lower(trim(file.text(file.member(json, "metric"), "'metric'")))};
+  if (const Json* name = json.find("name")) table.name = file.text(*name, "'name'");
+  if (const Json* when = json.find("when")) table.when = read_when(file, *when);
+  if (const Json* library = json.find("version_of")) {
+    table.version_of = lower(trim(file.text(*library, "'version_of'")));
+  }
+  const size_t before = thresholds.size();
+  for (const Comparison comparison : kComparisons) {
+    const Json* limit = json.find(name_of(comparison));
+    if (limit == nullptr) continue;
+    table.comparison = comparison;
+    table.rows = read_rows(file, *limit);
+    thresholds.push_back(table);
+  }
+  if (thresholds.size() == before) {
+    file.fail(json, "the table has no limit: give above, below, at_least or at_most");
+  }
+}
+
+fs::path locate(const std::string& name) {
+  std::error_code error;
+  const bool is_file = fs::exists(name, error) && !fs::is_directory(name, error);
+  if (is_file || name == "-" || name.find('/') != std::string::npos) return name;
+  Strings shipped;
+  for (const auto& entry :
+       fs::directory_iterator(install_prefix() / "share/trainbench/tables", error)) {
+    if (entry.path().stem() == lower(name)) return entry.path();
+    shipped.push_back(entry.path().stem());
+  }
+  std::ranges::sort(shipped);
+  throw InputError("{}: no such file, and not a shipped table ({}){}", name, join(shipped),
+                   suggestion(name, shipped));
+}
+
+}  // namespace
+
+std::string_view name_of(Comparison comparison) {
+  constexpr std::array kNames{"above", "below", "at_least", "at_most"};
+  return kNames.at(static_cast<size_t>(comparison));
+}
+
+std::string Table::place() const { return fmt::format("{}:{}", file, line); }
+
+Thresholds parse_thresholds(const std::string& file_name, std::string_view text) {
+  const JsonFile file(file_name, text);
+  const Json& root = file.root();
+  if (root.object() == nullptr) file.fail(root, R"(expected {{"schema": 1, "tables": [...]}})");
+  if (root.find("schema") != nullptr) file.require_schema(root);
+  file.allow_keys(root, {"schema", "tables"});
+  file.require_schema(root);
+  Thresholds thresholds;
+  const Json& tables = file.member(root, "tables");
+  for (const Json& table : file.array(tables, "'tables'")) read_table(file, table, thresholds);
+  if (thresholds.empty()) file.fail(tables, "'tables' is empty");
+  return thresholds;
+}
+
+Thresholds load_thresholds(const std::string& name) {
+  TextStream stream(locate(name));
+  return parse_thresholds(name == "-" ? stream.name() : name, read_text(stream, kMaxFileBytes));
+}
+
+const Strings& known_libraries() {
+  static const Strings names{"trainbench", "driver", "cuda", "cudnn", "nccl", "mpi", "onednn"};
+  return names;
+}
+
+}  // namespace trainbench
