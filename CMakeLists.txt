@@ -15,6 +15,8 @@ find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(base)
+add_subdirectory(graph)
+add_subdirectory(models)
 
 if(TRAINBENCH_TESTS)
   enable_testing()

@@ -2,3 +2,4 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(base)
+add_subdirectory(graph)

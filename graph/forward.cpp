@@ -1,0 +1,123 @@
+// Lowers stages to the ops of the forward pass.
+#include "graph/lowering.h"
+
+namespace trainbench {
+namespace {
+
+void lower_images(Lowering& l) {
+  const Shape image = l.network[Network::kImages].shape;
+  const Shape shape = l.shape(Network::kImages);
+  const PixelFormat& format = l.options.pixels;
+  Program& program = l.program;
+  program.labels = program.add({{.n = shape.n}, DataType::kI32, Region::kInput, kTensorAlignment});
+  const int64_t labels_end = kTensorAlignment + program.tensors.back().bytes();
+  program.pixels = program.add({{shape.n, shape.h, shape.w, image.elements() / (shape.h * shape.w)},
+                                format.type,
+                                Region::kInput,
+                                round_up(labels_end, kTensorAlignment)});
+  const TensorId y = l.values[Network::kImages].tensor = l.activation(shape);
+  l.emit(ConvertImages{program.pixels, y, static_cast<int>(image.c), format.scale, format.shift});
+}
+
+void lower_conv(Lowering& l, Value value) {
+  const Lowered& x = l.values[l.network[value].input];
+  Lowered& y = l.values[value];
+  y.tensor = l.activation(l.shape(value));
+  if (l.is_fusible_conv(value, Fusion::kSums)) {
+    y.sum = l.by_channel(value);
+    y.square_sum = l.by_channel(value);
+  }
+  l.emit(Conv{l.conv_shape(value), x.tensor, l.parameter(value, Role::kWeight), y.tensor,
+              x.prologue, y.sum, y.square_sum});
+}
+
+Term lower_term(Lowering& l, const StageTerm& term, DataType affine_type = DataType::kF32) {
+  const Lowered& x = l.values[term.x];
+  const Value layer = term.affine;
+  if (layer == kNoValue) return {x.tensor};
+  const TensorId beta = l.parameter(layer, Role::kBias);
+  if (!l.is_norm(layer)) return {x.tensor, {.shift = beta}};
+
+  const TensorId gamma = l.parameter(layer, Role::kWeight);
+  const TensorId running_mean = l.parameter(layer, Role::kRunningMean);
+  const TensorId running_var = l.parameter(layer, Role::kRunningVar);
+  const Affine affine{l.by_channel(layer, affine_type), l.by_channel(layer, affine_type)};
+  if (l.options.training) {
+    Norm& norm = l.values[layer].norm;
+    norm = {x.tensor, gamma, beta, l.by_channel(layer), l.by_channel(layer)};
+    l.emit(NormFromBatch{norm, running_mean, running_var, affine, x.sum, x.square_sum});
+  } else {
+    l.emit(NormFromRunning{gamma, beta, running_mean, running_var, affine});
+  }
+  return {x.tensor, affine};
+}
+
+void lower_activation(Lowering& l, const Stage& stage) {
+  Lowered& y = l.values[stage.output];
+  const Shape shape = l.shape(stage.output);
+  const bool training = l.options.training;
+  if (l.only_feeds_conv(stage) && l.has_fused_gradient(stage)) {
+    const Term term = lower_term(l, stage.terms[0], l.options.type);
+    y.tensor = term.x;
+    y.prologue = term.affine;
+    return;
+  }
+  const Term first = lower_term(l, stage.terms[0]);
+  if (stage.pool) {
+    y.tensor = l.activation(shape);
+    if (training) y.route = l.program.add({shape, DataType::kU8});
+    l.emit(ActivatePool{first, stage.relu, l.network[stage.output].window, y.tensor, y.route});
+    return;
+  }
+  // Writing over the input saves a CPU from fetching the output's cache lines.
+  const bool in_place =
+      l.has_one_reader(stage.terms[0].x) &&
+      (!training || (stage.terms[0].affine != kNoValue && !l.is_norm(stage.terms[0].affine)));
+  y.tensor = in_place ? first.x : l.activation(shape);
+  Activate op{first, stage.terms.size() > 1 ? lower_term(l, stage.terms[1]) : Term{}, stage.relu,
+              y.tensor};
+  if (training && l.options.schedule.recompute && l.only_feeds_conv(stage)) {
+    y.recompute = op;
+  } else if (training && stage.relu && !l.has_fused_gradient(stage)) {
+    op.mask = y.route = l.mask(shape);
+  }
+  l.emit(op);
+}
+
+void lower_stage(Lowering& l, const Stage& stage) {
+  const Layer& layer = l.network[stage.output];
+  Lowered& y = l.values[stage.output];
+  y.stage = &stage;
+  if (!stage.terms.empty()) {
+    lower_activation(l, stage);
+  } else if (layer.kind == LayerKind::kInput) {
+    lower_images(l);
+  } else if (layer.kind == LayerKind::kAveragePool) {
+    y.tensor = l.activation(l.shape(stage.output));
+    l.emit(AveragePool{l.values[layer.input].tensor, y.tensor});
+  } else if (layer.kind != LayerKind::kDropout) {
+    lower_conv(l, stage.output);
+  } else if (l.options.training) {
+    y.tensor = l.activation(l.shape(stage.output));
+    l.emit(Dropout{l.values[layer.input].tensor, y.tensor, l.controls, layer.rate,
+                   static_cast<uint32_t>(stage.output)});
+  } else {
+    y.tensor = l.values[layer.input].tensor;
+  }
+}
+
+}  // namespace
+
+TensorId lower_forward(Lowering& lowering) {
+  for (const Stage& stage : lowering.stages) lower_stage(lowering, stage);
+  const Value logits = lowering.network.logits();
+  Program& program = lowering.program;
+  program.logits = lowering.values[logits].tensor;
+  const TensorId d_logits =
+      lowering.options.training ? lowering.activation(lowering.shape(logits)) : kNone;
+  lowering.emit(Loss{program.logits, program.labels, lowering.controls, lowering.state,
+                     static_cast<int>(lowering.network[logits].shape.c), d_logits});
+  return d_logits;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,37 @@
+// Groups a network's layers into the stages that become ops.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "graph/network.h"
+
+namespace trainbench {
+
+// Each level includes those before it.
+enum class Fusion : uint8_t {
+  kNone,     // One op a layer. This defines what the others must compute.
+  kKernels,  // Norm or bias, add, ReLU and pool share a pass; convolutions are plain.
+  kSums,     // Convolutions also emit batch norm's sums.
+  kFull,     // They also apply the previous norm and ReLU, and take those gradients.
+};
+
+std::string_view name(Fusion fusion);
+
+// One input of an activation: `x`, through the norm or bias layer `affine` if there is one.
+struct StageTerm {
+  Value x;
+  Value affine = kNoValue;
+};
+
+// One layer or, if it has terms, the activation pool(relu(sum of terms)).
+struct Stage {
+  Value output;
+  std::vector<StageTerm> terms;
+  bool relu = false;
+  bool pool = false;
+};
+
+std::vector<Stage> fuse(const Network& network, Fusion fusion);
+
+}  // namespace trainbench

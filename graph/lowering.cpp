@@ -1,0 +1,77 @@
+#include "graph/lowering.h"
+
+namespace trainbench {
+
+Shape Lowering::shape(Value value) const {
+  Shape result = layout.stored_shape(value);
+  result.n = options.batch;
+  return result;
+}
+
+ConvShape Lowering::conv_shape(Value conv) const {
+  const Layer& layer = network[conv];
+  Shape input = shape(layer.input);
+  if (layer.kind == LayerKind::kDense) input = {.n = input.n, .c = input.h * input.w * input.c};
+  return {input, shape(conv).c, layer.window};
+}
+
+bool Lowering::is_norm(Value layer) const {
+  return layer != kNoValue && network[layer].kind == LayerKind::kBatchNorm;
+}
+
+bool Lowering::has_one_reader(Value value) const { return network.readers(value).size() == 1; }
+
+bool Lowering::is_fusible_conv(Value layer, Fusion level) const {
+  constexpr int64_t kChannelMultiple = 32;  // This leaves the stem out.
+  return options.training && options.schedule.fusion >= level &&
+         network[layer].kind == LayerKind::kConv && has_one_reader(layer) &&
+         is_norm(network.readers(layer).front()) && shape(layer).c % kChannelMultiple == 0 &&
+         shape(network[layer].input).c % kChannelMultiple == 0;
+}
+
+bool Lowering::only_feeds_conv(const Stage& stage) const {
+  return stage.relu && !stage.pool && stage.terms.size() == 1 && is_norm(stage.terms[0].affine) &&
+         has_one_reader(stage.output) &&
+         network[network.readers(stage.output).front()].kind == LayerKind::kConv;
+}
+
+bool Lowering::has_fused_gradient(const Stage& stage) const {
+  const std::vector<Value> readers = network.readers(stage.output);
+  if (readers.empty() || !is_fusible_conv(readers.front(), Fusion::kFull)) return false;
+  if (only_feeds_conv(stage)) return true;
+  // Between two residual blocks whose shortcuts are both the identity.
+  return stage.relu && stage.terms.size() == 2 && is_norm(stage.terms[0].affine) &&
+         stage.terms[1].affine == kNoValue && readers.size() == 2 &&
+         network[readers.back()].kind == LayerKind::kAdd;
+}
+
+TensorId Lowering::activation(const Shape& shape) { return program.add({shape, options.type}); }
+
+TensorId Lowering::mask(const Shape& shape) {
+  return program.add({{shape.n, shape.h, shape.w, shape.c / kChannelGroup}, DataType::kU8});
+}
+
+TensorId Lowering::by_channel(Value value, DataType type) {
+  return program.add({{.c = shape(value).c}, type});
+}
+
+TensorId Lowering::range(Region region, int64_t begin, int64_t end) {
+  const bool narrow = region == Region::kNarrowWeights || region == Region::kNarrowGradients;
+  const DataType type = narrow ? options.type : DataType::kF32;
+  return program.add({{.c = end - begin}, type, region, begin * size_of(type)});
+}
+
+TensorId Lowering::parameter(Value layer, Role role) {
+  const Parameter& p = layout.find(layer, role);
+  Region region = p.is_trained() ? Region::kWeights : Region::kStatistics;
+  if (p.is_matrix() && is_narrow()) region = Region::kNarrowWeights;
+  return range(region, p.offset, p.offset + p.stored.elements());
+}
+
+TensorId Lowering::gradient(Value layer, Role role) {
+  const Parameter& p = layout.find(layer, role);
+  return range(p.is_matrix() && is_narrow() ? Region::kNarrowGradients : Region::kGradients,
+               p.offset, p.offset + p.stored.elements());
+}
+
+}  // namespace trainbench

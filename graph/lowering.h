@@ -1,0 +1,60 @@
+// The state that the forward, backward and update passes of one compilation share.
+#pragma once
+
+#include <vector>
+
+#include "graph/compile.h"
+
+namespace trainbench {
+
+// What the forward pass leaves for a value.
+struct Lowered {
+  TensorId tensor = kNone;
+  Affine prologue;       // If set, the value is never stored: it is relu(prologue(tensor)).
+  TensorId sum = kNone;  // By channel, if the convolution that made the value emitted them.
+  TensorId square_sum = kNone;
+  TensorId route = kNone;             // An activation's mask or argmax.
+  std::optional<Activate> recompute;  // Makes the value again, lacking only its outputs.
+  Norm norm;                          // For a batch-norm layer.
+  const Stage* stage = nullptr;
+};
+
+struct Lowering {
+  const Network& network;
+  const ParameterLayout& layout;
+  CompileOptions options;
+  std::vector<Stage> stages;
+  std::vector<Lowered> values;
+  Program program;
+  TensorId controls = kNone;
+  TensorId state = kNone;
+
+  [[nodiscard]] bool is_narrow() const { return options.type != DataType::kF32; }
+  [[nodiscard]] Shape shape(Value value) const;
+  [[nodiscard]] ConvShape conv_shape(Value conv) const;
+  [[nodiscard]] bool is_norm(Value layer) const;
+  [[nodiscard]] bool has_one_reader(Value value) const;
+  // Whether cuDNN's fused engines, at `level`, take this layer.
+  [[nodiscard]] bool is_fusible_conv(Value layer, Fusion level) const;
+  // Whether the stage is relu(norm(x)) and only a convolution reads it.
+  [[nodiscard]] bool only_feeds_conv(const Stage& stage) const;
+  // Whether its first reader's data gradient also takes this activation's gradient.
+  [[nodiscard]] bool has_fused_gradient(const Stage& stage) const;
+
+  TensorId activation(const Shape& shape);
+  TensorId mask(const Shape& shape);
+  TensorId by_channel(Value value, DataType type = DataType::kF32);
+  TensorId range(Region region, int64_t begin, int64_t end);
+  // In the type that ops use: matrices follow the activations, and vectors stay in fp32.
+  TensorId parameter(Value layer, Role role);
+  TensorId gradient(Value layer, Role role);
+  void emit(const Op& op) { program.ops.push_back(op); }
+};
+
+// Returns the gradient of the logits when training.
+TensorId lower_forward(Lowering& lowering);
+void lower_backward(Lowering& lowering, TensorId d_logits);
+// Makes the next bucket's gradients ready to be summed over ranks.
+void lower_bucket(Lowering& lowering);
+
+}  // namespace trainbench

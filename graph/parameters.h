@@ -1,0 +1,90 @@
+// Where each parameter sits in the flat buffers, and how that maps to PyTorch's layout.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/network.h"
+
+namespace trainbench {
+
+enum class Role : uint8_t { kWeight, kBias, kRunningMean, kRunningVar };
+
+struct Parameter {
+  std::string name;           // In PyTorch's state_dict.
+  std::vector<int64_t> dims;  // PyTorch's.
+  Value layer;
+  Role role;
+  // PyTorch holds outputs x channels x taps. Stored, it is outputs x taps x channels, with each
+  // pixel and each output's row padded with zeros, which their zero gradients keep at zero.
+  int64_t channels = 1;
+  int64_t taps = 1;
+  int64_t stored_channels = 1;
+  Shape stored;
+  int64_t offset = 0;  // In elements.
+
+  [[nodiscard]] int64_t elements() const { return dims.front() * channels * taps; }
+  [[nodiscard]] bool is_trained() const { return role == Role::kWeight || role == Role::kBias; }
+  [[nodiscard]] bool is_matrix() const { return dims.size() > 1; }
+
+  // Copy between PyTorch's order and this parameter's place in its flat buffer.
+  void store(std::span<const float> values, std::span<float> flat) const;
+  [[nodiscard]] std::vector<float> load(std::span<const float> flat) const;
+};
+
+// Elements [begin, end). Matrices come first, as only their gradients are computed in 16 bits.
+struct BucketRange {
+  int64_t begin;
+  int64_t matrices_end;
+  int64_t end;
+};
+
+struct LayoutOptions {
+  bool pad_images = false;             // Tensor cores need the images' channels padded too.
+  int64_t bucket_elements = 4 << 20;  // A bucket closes once it holds this many.
+};
+
+// Trained parameters lie in the order backward finishes them, so that a bucket is one range.
+// The layout depends on neither batch nor fusion, so all of a model's programs share it.
+class ParameterLayout {
+ public:
+  ParameterLayout(const Network& network, const LayoutOptions& options);
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
+  [[nodiscard]] const std::vector<BucketRange>& buckets() const { return buckets_; }
+  [[nodiscard]] const Parameter& find(Value layer, Role role) const;
+  [[nodiscard]] int64_t trained_elements() const { return buckets_.back().end; }
+  [[nodiscard]] int64_t statistics_elements() const { return statistics_elements_; }
+  // One image's share of a value, padded as it is stored.
+  [[nodiscard]] Shape stored_shape(Value value) const { return stored_shapes_.at(value); }
+
+ private:
+  void describe(const Network& network, Value value);
+  void place(int64_t bucket_elements);
+
+  std::vector<Shape> stored_shapes_;
+  std::vector<Parameter> parameters_;
+  std::vector<BucketRange> buckets_;
+  int64_t statistics_elements_ = 0;
+};
+
+// A model's numbers on the host, in the flat layout.
+struct Weights {
+  std::vector<float> trained;
+  std::vector<float> statistics;
+
+  explicit Weights(const ParameterLayout& layout)
+      : trained(layout.trained_elements()), statistics(layout.statistics_elements()) {}
+  std::span<float> buffer_of(const Parameter& parameter) {
+    return parameter.is_trained() ? trained : statistics;
+  }
+  [[nodiscard]] std::span<const float> buffer_of(const Parameter& parameter) const {
+    return parameter.is_trained() ? trained : statistics;
+  }
+};
+
+// torchvision's and PyTorch's initial distributions. The values do not depend on the padding.
+Weights initial_weights(const Network& network, const ParameterLayout& layout, uint64_t seed);
+
+}  // namespace trainbench

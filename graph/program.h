@@ -1,0 +1,62 @@
+// A compiled step: a flat list of ops over tensors at fixed places in a few buffers.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/ops.h"
+
+namespace trainbench {
+
+// The buffers of a run. All programs of one model share them.
+enum class Region : uint8_t {
+  kArena,  // Activations and their gradients, placed by the memory plan.
+  kInput,  // StepControls, labels, then pixels, so that one copy stages a step.
+  kState,
+  kWeights,
+  kNarrowWeights,
+  kGradients,
+  kNarrowGradients,
+  kMoment,
+  kSecondMoment,
+  kStatistics,  // Batch norm's running means and variances.
+};
+constexpr size_t kRegionCount = 10;
+constexpr int64_t kTensorAlignment = 256;
+
+struct Tensor {
+  Shape shape;
+  DataType type = DataType::kF32;
+  Region region = Region::kArena;
+  int64_t offset_bytes = 0;
+
+  [[nodiscard]] int64_t bytes() const { return shape.elements() * size_of(type); }
+};
+
+// Gradients that can be summed over ranks once the first `ready_after` ops have run.
+struct Bucket {
+  TensorId gradients;
+  size_t ready_after;
+};
+
+struct Program {
+  std::vector<Tensor> tensors;
+  std::vector<Op> ops;
+  std::vector<Bucket> buckets;
+  size_t backward_begin = 0;
+  size_t update_begin = 0;  // From here on, ops need the gradients summed over ranks.
+  TensorId labels = kNone;
+  TensorId pixels = kNone;
+  TensorId logits = kNone;
+  std::array<int64_t, kRegionCount> region_bytes{};
+
+  TensorId add(const Tensor& tensor) {
+    tensors.push_back(tensor);
+    return static_cast<TensorId>(tensors.size() - 1);
+  }
+  [[nodiscard]] int64_t bytes(Region region) const {
+    return region_bytes.at(static_cast<size_t>(region));
+  }
+};
+
+}  // namespace trainbench

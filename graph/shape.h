@@ -1,0 +1,65 @@
+// Sizes and element types. CUDA sources include this, so it stays C++17.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace trainbench {
+
+constexpr int64_t divide_up(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+// Channels are stored in whole groups, so that one group is one vector load and one mask byte.
+constexpr int kChannelGroup = 8;
+
+enum class DataType : uint8_t { kF32, kF16, kBf16, kU8, kI32 };
+
+constexpr int64_t size_of(DataType type) {
+  if (type == DataType::kU8) return 1;
+  return type == DataType::kF16 || type == DataType::kBf16 ? 2 : 4;
+}
+
+// Images, rows, columns and channels, which is also their order in memory.
+struct Shape {
+  int64_t n = 1;
+  int64_t h = 1;
+  int64_t w = 1;
+  int64_t c = 1;
+
+  [[nodiscard]] constexpr int64_t pixels() const { return n * h * w; }
+  [[nodiscard]] constexpr int64_t elements() const { return pixels() * c; }
+};
+
+// The square window of a convolution or a pool.
+struct Window {
+  int size = 1;
+  int stride = 1;
+  int pad = 0;
+
+  [[nodiscard]] constexpr int64_t output(int64_t input) const {
+    return (input + pad + pad - size + stride) / stride;
+  }
+  [[nodiscard]] constexpr Shape output(const Shape& input) const {
+    return {input.n, output(input.h), output(input.w), input.c};
+  }
+};
+
+// A convolution. A dense layer is one with a 1x1 window over a flattened input.
+struct ConvShape {
+  Shape input;
+  int64_t outputs = 0;
+  Window window;
+
+  [[nodiscard]] constexpr Shape output() const {
+    return {input.n, window.output(input.h), window.output(input.w), outputs};
+  }
+  [[nodiscard]] constexpr Shape weights() const {
+    return {outputs, window.size, window.size, input.c};
+  }
+};
+
+}  // namespace trainbench

@@ -1,0 +1,48 @@
+// The few values that change from step to step. They live on the device, because a replayed
+// CUDA graph freezes every host argument. CUDA sources include this, so it stays C++17.
+#pragma once
+
+#include <cstdint>
+
+namespace trainbench {
+
+// Sent to the device with each batch.
+struct StepControls {
+  float learning_rate = 0;
+  float loss_weight = 1;  // One over the step's real images on all ranks.
+  uint32_t dropout_seed = 0;
+};
+
+// Kept by the device and read back between epochs.
+struct StepState {
+  double loss_sum = 0;
+  uint64_t correct = 0;
+  float loss_scale = 1;
+  int32_t overflow = 0;
+  int32_t clean_steps = 0;
+  int32_t skipped_steps = 0;
+};
+
+// Low enough that no step is skipped at the start, since a skipped update is untimed work.
+constexpr float kInitialLossScale = 1024;
+constexpr float kMaxLossScale = 16777216;
+constexpr int32_t kLossScaleGrowthSteps = 2000;
+
+// PyTorch's defaults.
+constexpr float kNormEpsilon = 1e-5F;
+constexpr float kNormMomentum = 0.1F;
+constexpr float kAdadeltaRho = 0.9F;
+constexpr float kAdadeltaEpsilon = 1e-6F;
+
+enum class OptimizerKind : uint8_t { kSgd, kAdadelta };
+
+struct Optimizer {
+  OptimizerKind kind = OptimizerKind::kSgd;
+  float momentum = 0;
+  float weight_decay = 0;
+};
+
+// An argmax entry for a window whose maximum the ReLU zeroed: no input gets its gradient.
+constexpr uint8_t kNoArgmax = 255;
+
+}  // namespace trainbench
