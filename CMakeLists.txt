@@ -17,6 +17,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(base)
 add_subdirectory(graph)
 add_subdirectory(models)
+add_subdirectory(kernels)
 
 if(TRAINBENCH_TESTS)
   enable_testing()

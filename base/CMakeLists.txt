@@ -1,3 +1,3 @@
 trainbench_library(base
-  SOURCES files.cpp
+  SOURCES files.cpp host.cpp libraries.cpp
   LINKS fmt::fmt nlohmann_json::nlohmann_json)

@@ -19,7 +19,9 @@ struct Share {
 class Backward {
  public:
   explicit Backward(Lowering& lowering)
-      : l_(lowering), shares_(lowering.network.size()), in_place_(!l_.options.schedule.side_stream) {
+      : l_(lowering),
+        shares_(lowering.network.size()),
+        in_place_(!l_.options.schedule.side_stream) {
     for (const Parameter& parameter : l_.layout.parameters()) {
       if (parameter.is_trained()) unfinished_.insert(parameter.offset);
     }
@@ -44,7 +46,7 @@ class Backward {
       give(layer.input, {dx});
     } else if (layer.kind == LayerKind::kDropout) {
       const TensorId dx = l_.activation(l_.shape(layer.input));
-      l_.emit(Dropout{take_whole(stage.output), dx, l_.controls, layer.rate,
+      l_.emit(Dropout{take_whole(stage.output), dx, l_.program.controls, layer.rate,
                       static_cast<uint32_t>(stage.output)});
       give(layer.input, {dx});
     } else {
@@ -65,9 +67,9 @@ class Backward {
     // can overlap the batch-norm passes that follow, which are bound by memory.
     join_side_stream();
     if (input != Network::kImages) lower_data_gradient(conv, dy);
-    const ConvWeightGradient op{l_.conv_shape(conv), x.tensor,
-                                dy,                  finish(conv, Role::kWeight),
-                                x.prologue,          l_.options.schedule.side_stream};
+    const ConvWeightGradient op{
+        l_.conv_shape(conv),         x.tensor,   dy,
+        finish(conv, Role::kWeight), x.prologue, l_.options.schedule.side_stream};
     l_.emit(op);
     if (op.on_side_stream) side_operands_ = accesses(op).reads;
   }
@@ -133,7 +135,8 @@ class Backward {
       give(term.x, {norm.dx});
     }
     if (!apply.norms.empty()) l_.emit(apply);
-    for (const Value x : direct) give(x, {.tensor = up.dy, .is_shared = is_shared || direct.size() > 1});
+    for (const Value x : direct)
+      give(x, {.tensor = up.dy, .is_shared = is_shared || direct.size() > 1});
   }
 
   const Norm& norm_with_gradients(Value layer) {

@@ -27,15 +27,15 @@ void lower_update(Lowering& l) {
   const bool scales_loss = l.options.type == DataType::kF16;
   if (sums_narrow(l)) convert(l, Region::kNarrowGradients, Region::kGradients, 0, count);
   // After the allreduce, so that every rank skips the same steps.
-  if (scales_loss) l.emit(CheckOverflow{whole(Region::kGradients), l.state});
+  if (scales_loss) l.emit(CheckOverflow{whole(Region::kGradients), l.program.state});
   Update update{l.options.optimizer, whole(Region::kWeights), whole(Region::kGradients),
-                l.controls,          l.state,                 whole(Region::kMoment)};
+                l.program.controls,  l.program.state,         whole(Region::kMoment)};
   if (update.optimizer.kind == OptimizerKind::kAdadelta) {
     update.second_moment = whole(Region::kSecondMoment);
   }
   if (l.is_narrow()) update.narrow_weights = whole(Region::kNarrowWeights);
   l.emit(update);
-  if (scales_loss) l.emit(AdjustLossScale{l.state});
+  if (scales_loss) l.emit(AdjustLossScale{l.program.state});
 }
 
 void place_tensors(Program& program) {
@@ -61,7 +61,8 @@ void place_tensors(Program& program) {
 }  // namespace
 
 void lower_bucket(Lowering& lowering) {
-  const auto [begin, matrices_end, end] = lowering.layout.buckets()[lowering.program.buckets.size()];
+  const auto [begin, matrices_end, end] =
+      lowering.layout.buckets()[lowering.program.buckets.size()];
   Region summed = Region::kGradients;
   if (sums_narrow(lowering)) {
     summed = Region::kNarrowGradients;
@@ -78,8 +79,8 @@ Program compile(const Network& network, const ParameterLayout& layout,
   Lowering l{network, layout, options, fuse(network, options.schedule.fusion),
              std::vector<Lowered>(network.size())};
   Program& program = l.program;
-  l.controls = program.add({{.c = sizeof(StepControls)}, DataType::kU8, Region::kInput});
-  l.state = program.add({{.c = sizeof(StepState)}, DataType::kU8, Region::kState});
+  program.controls = program.add({{.c = sizeof(StepControls)}, DataType::kU8, Region::kInput});
+  program.state = program.add({{.c = sizeof(StepState)}, DataType::kU8, Region::kState});
   // Whole buffers are copied to and from the host, so every program has room for them.
   l.range(Region::kWeights, 0, layout.trained_elements());
   l.range(Region::kStatistics, 0, layout.statistics_elements());

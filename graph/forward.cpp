@@ -99,7 +99,7 @@ void lower_stage(Lowering& l, const Stage& stage) {
     lower_conv(l, stage.output);
   } else if (l.options.training) {
     y.tensor = l.activation(l.shape(stage.output));
-    l.emit(Dropout{l.values[layer.input].tensor, y.tensor, l.controls, layer.rate,
+    l.emit(Dropout{l.values[layer.input].tensor, y.tensor, l.program.controls, layer.rate,
                    static_cast<uint32_t>(stage.output)});
   } else {
     y.tensor = l.values[layer.input].tensor;
@@ -115,8 +115,9 @@ TensorId lower_forward(Lowering& lowering) {
   program.logits = lowering.values[logits].tensor;
   const TensorId d_logits =
       lowering.options.training ? lowering.activation(lowering.shape(logits)) : kNone;
-  lowering.emit(Loss{program.logits, program.labels, lowering.controls, lowering.state,
-                     static_cast<int>(lowering.network[logits].shape.c), d_logits});
+  lowering.emit(Loss{program.logits, program.labels, lowering.program.controls,
+                     lowering.program.state, static_cast<int>(lowering.network[logits].shape.c),
+                     d_logits});
   return d_logits;
 }
 

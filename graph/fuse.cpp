@@ -17,7 +17,7 @@ std::vector<Stage> fuse(const Network& network, Fusion fusion) {
   for (Value output = network.logits(); output >= 0; --output) {
     if (taken[output]) continue;
     const auto take = [&](Value& value, LayerKind kind) {
-      const bool is_private = fusion != Fusion::kNone && network.readers(value).size() == 1;
+      const bool is_private = fusion != Fusion::kUnfused && network.readers(value).size() == 1;
       if (network[value].kind != kind || (value != output && !is_private)) return false;
       taken[value] = true;
       value = network[value].input;

@@ -10,7 +10,7 @@ namespace trainbench {
 
 // Each level includes those before it.
 enum class Fusion : uint8_t {
-  kNone,     // One op a layer. This defines what the others must compute.
+  kUnfused,  // One op a layer. This defines what the others must compute.
   kKernels,  // Norm or bias, add, ReLU and pool share a pass; convolutions are plain.
   kSums,     // Convolutions also emit batch norm's sums.
   kFull,     // They also apply the previous norm and ReLU, and take those gradients.

@@ -26,8 +26,6 @@ struct Lowering {
   std::vector<Stage> stages;
   std::vector<Lowered> values;
   Program program;
-  TensorId controls = kNone;
-  TensorId state = kNone;
 
   [[nodiscard]] bool is_narrow() const { return options.type != DataType::kF32; }
   [[nodiscard]] Shape shape(Value value) const;

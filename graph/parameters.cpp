@@ -138,9 +138,10 @@ void ParameterLayout::place(int64_t bucket_elements) {
       vectors.push_back(&parameter);
     } else {
       put(parameter, cursor);
-      // Nothing hides the last bucket's allreduce, so the early layers' buckets are smaller.
-      const int64_t limit = std::max(bucket_elements >> (buckets_.size() / 2), bucket_elements / 8);
-      if (cursor - begin >= limit) close_bucket();
+      // The first bucket is small, so that the network starts early. Later ones shrink again,
+      // since nothing hides the last one's allreduce.
+      const size_t shrink = buckets_.empty() ? 4 : std::min<size_t>(buckets_.size() / 2, 3);
+      if (cursor - begin >= bucket_elements >> shrink) close_bucket();
     }
   }
   close_bucket();

@@ -41,7 +41,7 @@ struct BucketRange {
 };
 
 struct LayoutOptions {
-  bool pad_images = false;             // Tensor cores need the images' channels padded too.
+  bool pad_images = false;            // Tensor cores need the images' channels padded too.
   int64_t bucket_elements = 4 << 20;  // A bucket closes once it holds this many.
 };
 

@@ -45,6 +45,8 @@ struct Program {
   std::vector<Bucket> buckets;
   size_t backward_begin = 0;
   size_t update_begin = 0;  // From here on, ops need the gradients summed over ranks.
+  TensorId controls = kNone;
+  TensorId state = kNone;
   TensorId labels = kNone;
   TensorId pixels = kNone;
   TensorId logits = kNone;

@@ -3,3 +3,4 @@ include(GoogleTest)
 
 add_subdirectory(base)
 add_subdirectory(graph)
+add_subdirectory(kernels)

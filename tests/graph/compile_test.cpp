@@ -37,7 +37,7 @@ double megabytes_an_image(Fusion fusion) {
 
 std::vector<Schedule> all_schedules() {
   std::vector<Schedule> schedules = {{.recompute = true}};
-  for (const Fusion fusion : {Fusion::kNone, Fusion::kKernels, Fusion::kSums, Fusion::kFull}) {
+  for (const Fusion fusion : {Fusion::kUnfused, Fusion::kKernels, Fusion::kSums, Fusion::kFull}) {
     schedules.push_back({fusion, false});
     schedules.push_back({fusion, true});
   }
@@ -50,12 +50,12 @@ bool overlap(const Tensor& a, const Tensor& b) {
 }
 
 TEST(Models, HaveTheirPublishedParameterCounts) {
-  for (const auto& [name, expected] : {std::pair{"resnet50", 25557032},
-                                       {"mnist-cnn", 1199882},
-                                       {"MNIST_MLP", 109386}}) {
+  for (const auto& [name, expected] :
+       {std::pair{"resnet50", 25557032}, {"mnist-cnn", 1199882}, {"MNIST_MLP", 109386}}) {
     const Compiled compiled(find_model(name), {});
     int64_t count = 0;
-    for (const Parameter& p : compiled.layout.parameters()) count += p.is_trained() ? p.elements() : 0;
+    for (const Parameter& p : compiled.layout.parameters())
+      count += p.is_trained() ? p.elements() : 0;
     EXPECT_EQ(count, expected) << name;
   }
 }
@@ -91,7 +91,8 @@ TEST(Compile, NoTensorIsReadAfterItsMemoryIsReused) {
         });
       }
       for (const TensorId id : all.reads) {
-        ASSERT_TRUE(program.tensors[id].region != Region::kArena || intact.contains(id)) << name(op);
+        ASSERT_TRUE(program.tensors[id].region != Region::kArena || intact.contains(id))
+            << name(op);
       }
       intact.insert(all.writes.begin(), all.writes.end());
     }
@@ -114,7 +115,7 @@ TEST(Compile, NothingWritesABucketOnceItIsReady) {
 }
 
 TEST(Traffic, ResNet50StaysWithinItsBudgets) {
-  EXPECT_GT(megabytes_an_image(Fusion::kNone), 400);
+  EXPECT_GT(megabytes_an_image(Fusion::kUnfused), 400);
   EXPECT_LT(megabytes_an_image(Fusion::kKernels), 330);
   EXPECT_LT(megabytes_an_image(Fusion::kSums), 330);
   EXPECT_LT(megabytes_an_image(Fusion::kFull), 280);

@@ -1,0 +1,29 @@
+// What this machine, and the container or job around this process, allow it to use.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainbench {
+
+std::string host_name();
+std::string cpu_name();
+std::string environment(const char* name);  // Empty if unset.
+
+// The CPUs in this process's affinity mask.
+std::vector<int> permitted_cpus();
+int online_cpu_count();
+// Hyper-threads of one core count once: they share its arithmetic units.
+int physical_core_count(const std::vector<int>& cpus);
+
+// The tightest limits of this process's control group and those above it, version 1 or 2.
+// `root` stands for `/`, so that tests can supply a tree.
+std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
+int64_t available_memory_bytes(const std::filesystem::path& root = "/");
+
+int64_t peak_resident_bytes();
+
+}  // namespace trainbench

@@ -1,0 +1,110 @@
+// What a device must offer to run a Program.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/libraries.h"
+#include "graph/program.h"
+
+namespace trainbench {
+
+enum class Precision : uint8_t { kFp32, kTf32, kFp16, kBf16 };
+
+constexpr std::array<const char*, 4> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16"};
+constexpr const char* name(Precision precision) {
+  return kPrecisionNames.at(static_cast<size_t>(precision));
+}
+constexpr DataType storage_type(Precision precision) {
+  if (precision == Precision::kFp16) return DataType::kF16;
+  return precision == Precision::kBf16 ? DataType::kBf16 : DataType::kF32;
+}
+
+// Device memory. It must not outlive its back end.
+using Buffer = std::shared_ptr<std::byte>;
+// Queues work on the device, and may return before it has run.
+using Launch = std::function<void()>;
+
+// A program with the device address of each of its tensors.
+struct Binding {
+  const Program& program;
+  std::vector<void*> addresses;
+
+  template <typename T = void>
+  [[nodiscard]] T* at(TensorId id) const {
+    return id == kNone ? nullptr : static_cast<T*>(addresses[id]);
+  }
+  [[nodiscard]] const Shape& shape(TensorId id) const { return program.tensors[id].shape; }
+  [[nodiscard]] DataType type(TensorId id) const { return program.tensors[id].type; }
+};
+
+// Tuning times the candidates for each convolution, and overwrites the arena and the gradients.
+enum class Tuning : uint8_t { kOff, kOn };
+enum class Lane : uint8_t { kCompute, kSide, kCommunication };
+enum class Phase : uint8_t { kInput, kCompute, kAllreduce, kUpdate };
+using PhaseSeconds = std::array<double, 4>;
+
+struct DeviceInfo {
+  std::string name;
+  std::string id;  // A GPU's UUID; empty for a CPU.
+  std::vector<Library> libraries;
+};
+
+// The engine picked for each convolution, which can be cached and sent to other ranks.
+struct EngineChoices {
+  std::map<std::string, std::string> engines;
+  std::vector<std::string> rejected;  // One line for each candidate that gave a wrong result.
+};
+
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual DeviceInfo info() const = 0;
+  [[nodiscard]] virtual int64_t free_bytes() const = 0;
+  [[nodiscard]] virtual int64_t peak_bytes() const = 0;
+
+  virtual Buffer allocate(int64_t bytes) = 0;  // Zeroed.
+  // These two wait for all queued work, and for the copy.
+  virtual void write(void* device, std::span<const std::byte> host) = 0;
+  virtual void read(std::span<std::byte> host, const void* device) = 0;
+  // Queues a copy to the device of whatever `fill` writes.
+  virtual void stage(void* device, int64_t bytes, const std::function<void(std::byte*)>& fill) = 0;
+
+  // One launch for each op. Throws RunError "unsupported" if the device lacks a fused form.
+  virtual std::vector<Launch> bind(const Binding& binding, Tuning tuning) = 0;
+  // Turns `step`, which has run at least once, into a single launch where the device can.
+  virtual Launch capture(Launch step) = 0;
+  virtual void synchronize() = 0;
+  // Ends a step, and waits until the host is only a little ahead of the device.
+  virtual void pace() = 0;
+
+  // Makes the communication stream wait for the work queued so far, and returns it.
+  virtual void* fork_communication() = 0;
+  virtual void join_communication() = 0;
+
+  // Charges the device's time since the previous mark to `phase`.
+  virtual void mark(Phase phase) = 0;
+  // The totals since the last call, which also restarts the clock. Waits for all queued work.
+  virtual PhaseSeconds take_phase_seconds() = 0;
+  // For profiling: notes when `lane` reaches this point, and names the work that follows it.
+  virtual void stamp(Lane lane, const char* label) = 0;
+  // The stamps since the last call, in seconds from the first. Waits for all queued work.
+  virtual std::vector<double> take_stamps() = 0;
+
+  EngineChoices& choices() { return choices_; }
+
+ private:
+  EngineChoices choices_;
+};
+
+}  // namespace trainbench

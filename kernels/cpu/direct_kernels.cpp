@@ -1,0 +1,273 @@
+#include "kernels/cpu/direct_kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+
+// Highway includes this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/direct_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace trainbench::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr int64_t kLanes = hn::MaxLanes(Floats());
+constexpr int64_t kPanel = 2 * kLanes;
+constexpr int64_t kLineFloats = 16;
+
+struct Tile {
+  int rows;
+  std::array<const float*, kTileRows> source;
+  std::array<float*, kTileRows> destination;
+  std::span<const Segment> segments;
+};
+
+HWY_INLINE void store_row(Vector low, Vector high, float* row, int64_t width, bool add) {
+  if (width >= kPanel) {
+    hn::StoreU(add ? hn::Add(low, hn::LoadU(Floats(), row)) : low, Floats(), row);
+    hn::StoreU(add ? hn::Add(high, hn::LoadU(Floats(), row + kLanes)) : high, Floats(),
+               row + kLanes);
+    return;
+  }
+  std::array<float, kPanel> sums;
+  hn::StoreU(low, Floats(), sums.data());
+  hn::StoreU(high, Floats(), sums.data() + kLanes);
+  for (int64_t i = 0; i < width; ++i) row[i] = add ? row[i] + sums[i] : sums[i];
+}
+
+// Multiplies a tile by one panel into `width` columns at `column`. kStep is the distance between
+// a row's numbers: 1 in place, kPackedRows when packed.
+template <int kRows, int kStep>
+HWY_NOINLINE void multiply(const Tile& tile, const float* panel, int64_t column, int64_t width,
+                           bool add) {
+  // Vectors cannot be std::array's elements without losing their attributes.
+  Vector low[kRows];   // NOLINT(modernize-avoid-c-arrays)
+  Vector high[kRows];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    low[i] = high[i] = hn::Zero(Floats());
+    __builtin_prefetch(tile.destination[i] + column, 1);
+  }
+  for (const Segment& segment : tile.segments) {
+    const float* b = panel + (segment.step * kPanel);
+    const int64_t end = segment.source + segment.length;
+#pragma GCC unroll 4
+    for (int64_t k = segment.source; k < end; ++k, b += kPanel) {
+      const Vector b_low = hn::Load(Floats(), b);
+      const Vector b_high = hn::Load(Floats(), b + kLanes);
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        const Vector a =
+            hn::Set(Floats(), kStep == 1 ? tile.source[i][k] : tile.source[0][(k * kStep) + i]);
+        low[i] = hn::MulAdd(a, b_low, low[i]);
+        high[i] = hn::MulAdd(a, b_high, high[i]);
+      }
+    }
+  }
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    store_row(low[i], high[i], tile.destination[i] + column, width, add);
+  }
+}
+
+// Odd row counts are rounded up by repeating the last row, which is safe unless adding.
+template <int kStep>
+HWY_INLINE void multiply_rows(const Tile& tile, const float* panel, int64_t column, int64_t width,
+                              bool add) {
+  if (tile.rows > 4) {
+    multiply<6, kStep>(tile, panel, column, width, add);
+  } else if (tile.rows > 2) {
+    multiply<4, kStep>(tile, panel, column, width, add);
+  } else {
+    multiply<2, kStep>(tile, panel, column, width, add);
+  }
+}
+
+HWY_INLINE void copy_panel_row(const float* from, float* to) {
+  hn::Store(hn::LoadU(Floats(), from), Floats(), to);
+  hn::Store(hn::LoadU(Floats(), from + kLanes), Floats(), to + kLanes);
+}
+
+void pack_forward(const float* weights, const Shape& shape, Range panels, float* packed) {
+  const int64_t depth = shape.h * shape.w * shape.c;
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    // A line at a time from each row: rows a power of two apart would evict one another.
+    for (int64_t begin = 0; begin < depth; begin += 4 * kLineFloats) {
+      const int64_t count = std::min(4 * kLineFloats, depth - begin);
+      float* to = packed + (((panel * depth) + begin) * kPanel);
+      for (int64_t lane = 0; lane < kPanel; ++lane) {
+        // Past the last output, lanes repeat it. They are never stored.
+        const float* from =
+            weights + (std::min((panel * kPanel) + lane, shape.n - 1) * depth) + begin;
+#pragma GCC unroll 8
+        for (int64_t k = 0; k < count; ++k) to[(k * kPanel) + lane] = from[k];
+      }
+    }
+  }
+}
+
+void pack_backward(const float* weights, const Shape& shape, Range panels, float* packed) {
+  const int64_t taps = shape.h * shape.w;
+  constexpr int64_t kOutputsAtOnce = 8;  // Both sides then move in runs of cache lines.
+  for (int64_t first = 0; first < shape.n; first += kOutputsAtOnce) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const int64_t width = shape.c - (panel * kPanel);
+        for (int64_t k = first; k < std::min(first + kOutputsAtOnce, shape.n); ++k) {
+          const float* from = weights + (((k * taps) + tap) * shape.c) + (panel * kPanel);
+          float* to = packed + (((((panel * taps) + tap) * shape.n) + k) * kPanel);
+          if (width >= kPanel) {
+            copy_panel_row(from, to);
+          } else {
+            std::fill(std::copy_n(from, width, to), to + kPanel, 0.0F);
+          }
+        }
+      }
+    }
+  }
+}
+
+void gather(const Gather& problem, const PixelClass& pixel_class, Range pixels, Range panels,
+            const float* packed) {
+  const Shape& from = problem.source_shape;
+  const Shape& to = problem.destination_shape;
+  const auto height = static_cast<int64_t>(pixel_class.rows.size());
+  const auto width = static_cast<int64_t>(pixel_class.columns.size());
+  int64_t n = pixels.begin / (height * width);
+  int64_t h = pixels.begin / width % height;
+  int64_t w = pixels.begin % width;
+  Tile tile{.segments = pixel_class.segments};
+  for (int64_t first = pixels.begin; first < pixels.end; first += kTileRows) {
+    tile.rows = static_cast<int>(std::min<int64_t>(kTileRows, pixels.end - first));
+    for (int i = 0; i < kTileRows; ++i) {
+      const Position& row = pixel_class.rows[h];
+      const Position& column = pixel_class.columns[w];
+      tile.source[i] =
+          problem.source + (((((n * from.h) + row.source) * from.w) + column.source) * from.c);
+      tile.destination[i] = problem.destination +
+                            (((((n * to.h) + row.destination) * to.w) + column.destination) * to.c);
+      if (first + i + 1 >= pixels.end || ++w < width) continue;
+      w = 0;
+      if (++h < height) continue;
+      h = 0;
+      ++n;
+    }
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      multiply_rows<1>(tile, packed + (panel * problem.depth * kPanel), panel * kPanel,
+                       to.c - (panel * kPanel), false);
+    }
+  }
+}
+
+// Lays dy out tile by tile, so that a tile's steps are adjacent.
+void pack_outputs(const float* dy, int64_t row_floats, Range pixels, Range outputs, float* packed) {
+  for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, packed += kPackedRows) {
+    const float* row = dy + (pixel * row_floats);
+    float* to = packed;
+    int64_t k = outputs.begin;
+    for (; k + kPackedRows <= outputs.end; k += kTileRows, to += kChunkPixels * kPackedRows) {
+      std::memcpy(to, row + k, kPackedRows * sizeof(float));
+    }
+    for (; k < outputs.end; k += kTileRows, to += kChunkPixels * kPackedRows) {
+      for (int64_t i = 0; i < std::min<int64_t>(kTileRows, outputs.end - k); i += 2) {
+        std::memcpy(to + i, row + k + i, 2 * sizeof(float));
+      }
+    }
+  }
+}
+
+// Lays each pixel's window out as panel rows. `line` has room for the block's columns.
+void pack_windows(const ConvShape& shape, const float* x, Range pixels, Range columns, float* line,
+                  float* packed) {
+  const Shape& in = shape.input;
+  const Shape out = shape.output();
+  const Window& window = shape.window;
+  const int64_t run = window.size * in.c;  // One window row is adjacent in memory.
+  const int64_t width = round_up(columns.end - columns.begin, kPanel);
+  const int64_t first_row = columns.begin / run;
+  std::fill_n(line, width, 0.0F);
+  int64_t n = pixels.begin / (out.h * out.w);
+  int64_t h = pixels.begin / out.w % out.h;
+  int64_t w = pixels.begin % out.w;
+  for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, packed += kPanel) {
+    const int64_t left = ((w * window.stride) - window.pad) * in.c;
+    const float* source = line;
+    for (int64_t r = first_row; r * run < columns.end; ++r) {
+      const int64_t y = (h * window.stride) - window.pad + r;
+      // The block wants [begin, end) of this window row; [low, high) of that is on the image.
+      const int64_t begin = std::max<int64_t>(columns.begin - (r * run), 0);
+      const int64_t end = std::min(columns.end - (r * run), run);
+      const int64_t low = y >= 0 && y < in.h ? std::clamp(-left, begin, end) : end;
+      const int64_t high = std::clamp((in.w * in.c) - left, low, end);
+      const int64_t from = (((n * in.h) + y) * in.w * in.c) + left;
+      if (high - low == width) {
+        source = x + from + low;
+        break;
+      }
+      const int64_t to = (r * run) - columns.begin;
+      if (low > begin) std::fill(line + to + begin, line + to + low, 0.0F);
+      if (high > low)
+        std::memcpy(line + (to + low), x + (from + low), (high - low) * sizeof(float));
+      if (end > high) std::fill(line + to + high, line + to + end, 0.0F);
+    }
+    for (int64_t column = 0; column < width; column += kPanel) {
+      copy_panel_row(source + column, packed + (column * kChunkPixels));
+    }
+    if (++w < out.w) continue;
+    w = 0;
+    if (++h < out.h) continue;
+    h = 0;
+    ++n;
+  }
+}
+
+void weight_gradient(const ConvShape& shape, const float* x, const float* dy,
+                     const WeightBlock& block, float* dw, float* scratch) {
+  const int64_t depth = shape.weights().elements() / shape.outputs;
+  const int64_t width = round_up(block.columns.end - block.columns.begin, kPanel);
+  float* panels = scratch;
+  float* line = panels + (kChunkPixels * width);
+  float* tiles = line + round_up(width, kLineFloats);
+  for (int64_t first = block.pixels.begin; first < block.pixels.end; first += kChunkPixels) {
+    const Range pixels{first, std::min(first + kChunkPixels, block.pixels.end)};
+    pack_windows(shape, x, pixels, block.columns, line, panels);
+    pack_outputs(dy, shape.outputs, pixels, block.outputs, tiles);
+    const Segment segment{0, 0, pixels.end - pixels.begin};
+    Tile tile{.source = {tiles}, .segments = {&segment, 1}};
+    for (int64_t k = block.outputs.begin; k < block.outputs.end; k += kTileRows) {
+      tile.rows = static_cast<int>(std::min<int64_t>(kTileRows, block.outputs.end - k));
+      for (int i = 0; i < tile.rows; ++i) tile.destination[i] = dw + ((k + i) * depth);
+      for (int64_t offset = 0; offset < width; offset += kPanel) {
+        const int64_t column = block.columns.begin + offset;
+        multiply_rows<kPackedRows>(tile, panels + (offset * kChunkPixels), column,
+                                   block.columns.end - column, first != block.pixels.begin);
+      }
+      tile.source[0] += kChunkPixels * kPackedRows;
+    }
+  }
+}
+
+DirectKernels direct_table() {
+  return {kPanel, pack_forward, pack_backward, gather, weight_gradient};
+}
+
+}  // namespace
+}  // namespace trainbench::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace trainbench::cpu {
+
+HWY_EXPORT(direct_table);
+DirectKernels direct_kernels() { return HWY_DYNAMIC_DISPATCH(direct_table)(); }
+
+}  // namespace trainbench::cpu
+#endif

@@ -1,0 +1,114 @@
+// Convolutions through oneDNN 2.6 or 3.
+#include <fmt/core.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "kernels/cpu/conv.h"
+
+namespace trainbench::cpu {
+namespace {
+
+using dnnl::memory;
+using Tag = memory::format_tag;
+
+memory::desc describe(const Shape& shape, Tag tag) {
+  return {{shape.n, shape.c, shape.h, shape.w}, memory::data_type::f32, tag};
+}
+
+class OneDnnConv {
+ public:
+  OneDnnConv(const ConvCall& call, Workers& workers) : call_(call), workers_(workers) {
+    const dnnl::primitive_desc descriptor = make_descriptor();
+    primitive_ = dnnl::primitive(descriptor);
+    const bool makes_weights = call.pass == ConvPass::kWeightGradient;
+    // Weights take the layout that oneDNN prefers, in scratch; they are small beside activations.
+    const memory::desc blocked =
+        makes_weights ? descriptor.diff_weights_desc(0) : descriptor.weights_desc(0);
+    plain_weights_ = memory(describe(call.shape.weights(), Tag::ohwi), engine_, call.w);
+    blocked_weights_ = memory(blocked, engine_, DNNL_MEMORY_NONE);
+    scratchpad_ = memory(descriptor.scratchpad_desc(), engine_, DNNL_MEMORY_NONE);
+    reorder_ = makes_weights ? dnnl::reorder(blocked_weights_, plain_weights_)
+                             : dnnl::reorder(plain_weights_, blocked_weights_);
+    scratchpad_offset_ = round_up(static_cast<int64_t>(blocked.get_size()), 4096);
+    workers.reserve(scratchpad_offset_ +
+                    static_cast<int64_t>(descriptor.scratchpad_desc().get_size()));
+    arguments_ = {
+        {call.pass == ConvPass::kDataGradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC,
+         memory(describe(call.shape.input, Tag::nhwc), engine_, call.x)},
+        {call.pass == ConvPass::kForward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST,
+         memory(describe(call.shape.output(), Tag::nhwc), engine_, call.y)},
+        {makes_weights ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, blocked_weights_},
+        {DNNL_ARG_SCRATCHPAD, scratchpad_},
+    };
+  }
+
+  void operator()() {
+    blocked_weights_.set_data_handle(workers_.scratch<std::byte>());
+    scratchpad_.set_data_handle(workers_.scratch<std::byte>() + scratchpad_offset_);
+    const bool makes_weights = call_.pass == ConvPass::kWeightGradient;
+    if (!makes_weights) reorder_.execute(stream_, plain_weights_, blocked_weights_);
+    primitive_.execute(stream_, arguments_);
+    if (makes_weights) reorder_.execute(stream_, blocked_weights_, plain_weights_);
+    stream_.wait();
+  }
+
+ private:
+  [[nodiscard]] dnnl::primitive_desc make_descriptor() const {
+    using Forward = dnnl::convolution_forward;
+    using Data = dnnl::convolution_backward_data;
+    using Weights = dnnl::convolution_backward_weights;
+    const ConvShape& shape = call_.shape;
+    const memory::desc x = describe(shape.input, Tag::nhwc);
+    const memory::desc w = describe(shape.weights(), Tag::any);
+    const memory::desc y = describe(shape.output(), Tag::nhwc);
+    const memory::dims stride(2, shape.window.stride);
+    const memory::dims pad(2, shape.window.pad);
+    const auto direct = dnnl::algorithm::convolution_direct;
+    const auto training = dnnl::prop_kind::forward_training;
+    dnnl::primitive_attr options;
+    options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    options.set_fpmath_mode(dnnl::fpmath_mode::strict);  // The environment could ask for bf16.
+#if DNNL_VERSION_MAJOR >= 3
+    Forward::primitive_desc forward(engine_, training, direct, x, w, y, stride, pad, pad, options);
+    if (call_.pass == ConvPass::kForward) return forward;
+    if (call_.pass == ConvPass::kDataGradient) {
+      return Data::primitive_desc(engine_, direct, x, w, y, stride, pad, pad, forward, options);
+    }
+    return Weights::primitive_desc(engine_, direct, x, w, y, stride, pad, pad, forward, options);
+#else
+    Forward::primitive_desc forward({training, direct, x, w, y, stride, pad, pad}, options,
+                                    engine_);
+    if (call_.pass == ConvPass::kForward) return forward;
+    if (call_.pass == ConvPass::kDataGradient) {
+      return Data::primitive_desc({direct, x, w, y, stride, pad, pad}, options, engine_, forward);
+    }
+    return Weights::primitive_desc({direct, x, w, y, stride, pad, pad}, options, engine_, forward);
+#endif
+  }
+
+  ConvCall call_;
+  Workers& workers_;
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  dnnl::primitive primitive_;
+  dnnl::reorder reorder_;
+  memory plain_weights_;
+  memory blocked_weights_;
+  memory scratchpad_;
+  int64_t scratchpad_offset_ = 0;
+  std::unordered_map<int, memory> arguments_;
+};
+
+}  // namespace
+
+Launch bind_onednn_conv(const ConvCall& call, Workers& workers) {
+  return OneDnnConv(call, workers);
+}
+
+Library onednn_library() {
+  const dnnl::version_t* version = dnnl::version();
+  return {"onednn", fmt::format("{}.{}.{}", version->major, version->minor, version->patch),
+          loaded_library_path("libdnnl.so")};
+}
+
+}  // namespace trainbench::cpu

@@ -1,0 +1,56 @@
+// The threads and the scratch memory that all CPU kernels share.
+#pragma once
+
+#include "kernels/backend.h"
+
+namespace trainbench::cpu {
+
+// Zeroed, page-aligned memory, in huge pages where the system allows.
+Buffer allocate_pages(int64_t bytes);
+
+class Workers {
+ public:
+  explicit Workers(int threads);
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  // Ops reserve while they are bound, so a step allocates nothing. Growing moves the memory.
+  void reserve(int64_t bytes);
+  template <typename T>
+  [[nodiscard]] T* scratch() const {
+    return reinterpret_cast<T*>(scratch_.get());
+  }
+
+  // How many even parts to cut `elements` of light work into. Waking threads costs microseconds.
+  [[nodiscard]] int parts_for(int64_t elements) const {
+    return elements < kParallelElements ? 1 : threads_;
+  }
+
+  // Calls work(part, begin, end) for each of `parts` even slices of [0, count). The cuts are
+  // fixed, so sums over the parts are reproducible.
+  template <typename Work>
+  void split(int parts, int64_t count, const Work& work) const {
+    for_tasks(parts, [&](int64_t part, int) {
+      work(static_cast<int>(part), count * part / parts, count * (part + 1) / parts);
+    });
+  }
+
+  // Calls work(task, thread) for each task in [0, count), on whichever thread is free.
+  template <typename Work>
+  void for_tasks(int64_t count, const Work& work) const {
+    run(count, &work, [](const void* context, int64_t task, int thread) {
+      (*static_cast<const Work*>(context))(task, thread);
+    });
+  }
+
+ private:
+  static constexpr int64_t kParallelElements = 16384;
+  // Not std::function, which may allocate.
+  void run(int64_t count, const void* context, void (*work)(const void*, int64_t, int)) const;
+
+  int threads_;
+  Buffer scratch_;
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace trainbench::cpu
