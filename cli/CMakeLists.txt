@@ -1,14 +1,16 @@
 find_package(CLI11 REQUIRED)
 
 trainbench_library(cli
-  SOURCES command.cpp identity.cpp judging.cpp parser.cpp
+  SOURCES command.cpp identity.cpp import_options.cpp judging.cpp parser.cpp
   LINKS tb_results CLI11::CLI11)
 # A command line is parsed once, and optimising CLI11 takes longer than it could ever save.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(trainbench
   check.cpp
+  import.cpp
   main.cpp
+  thresholds.cpp
 )
 target_link_libraries(trainbench PRIVATE tb_cli tb_thresholds)
 install(TARGETS trainbench)

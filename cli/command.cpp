@@ -40,7 +40,7 @@ double read_seconds(const std::string& text) {
 double read_percentage(const std::string& text) {
   const bool marked = text.ends_with('%');
   const double value = parse_real(text.substr(0, text.size() - (marked ? 1 : 0))).value_or(NAN);
-  if (!(value >= 0 && value < 100)) {
+  if (std::isnan(value) || value < 0 || value >= 100) {
     throw InputError("expected a percentage below 100, such as 2%, not {}", quote(text));
   }
   if (marked || value >= 1) return value / 100;

@@ -6,5 +6,7 @@
 namespace trainbench {
 
 Command check_command();
+Command import_command();
+Command thresholds_command();
 
 }  // namespace trainbench

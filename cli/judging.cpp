@@ -4,6 +4,13 @@
 
 namespace trainbench {
 
+void declare_metric_choice(Command& command, std::vector<MetricChoice>& metrics) {
+  Option& metric = command.add(
+      "--metric", "NAME", "Default: images_per_sec, or the main one there is",
+      [&metrics](const std::string& text) { metrics.push_back(MetricChoice::parse(text)); });
+  metric.repeatable = true;
+}
+
 void JudgingOptions::declare(Command& command) {
   command.flag("--json", json_, "Print the verdict as JSON");
   command.texts("--report", "FILE", reports_, "Also write .json, .md, .xml (JUnit), .csv or .html");

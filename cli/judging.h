@@ -5,9 +5,13 @@
 
 #include "cli/command.h"
 #include "results/expectations.h"
+#include "results/metrics.h"
 #include "results/report/report.h"
 
 namespace trainbench {
+
+// --metric NAME, repeatable.
+void declare_metric_choice(Command& command, std::vector<MetricChoice>& metrics);
 
 class JudgingOptions {
  public:

@@ -11,10 +11,20 @@
 namespace trainbench {
 namespace {
 
-size_t end_of_string(std::string_view text, size_t quote) {
-  size_t at = quote + 1;
-  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at + 1, text.size());
+// Copies a whole string, one of Python's special numbers (in quotes), or else one character.
+size_t copy_token(std::string_view text, std::string& strict) {
+  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+    if (text[0] != word[0] || !text.starts_with(word)) continue;
+    strict.append("\"").append(word).append("\"");
+    return word.size();
+  }
+  size_t length = 1;
+  if (text[0] == '"') {
+    while (length < text.size() && text[length] != '"') length += text[length] == '\\' ? 2 : 1;
+    length = std::min(length + 1, text.size());
+  }
+  strict += text.substr(0, length);
+  return length;
 }
 
 // The length of the comment that `text` starts with; 0 if there is none, or it never ends.
@@ -48,14 +58,7 @@ std::string to_strict(std::string_view text) {
           !strict.empty() && strict[last_token] != '[' && strict[last_token] != '{';
       open_comma = first == ',' && follows_value ? strict.size() : 0;
       last_token = strict.size();
-      length = first == '"' ? end_of_string(text, 0) : 1;
-      std::string_view quotes;
-      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-        if (first != word[0] || !text.starts_with(word)) continue;
-        length = word.size();
-        quotes = "\"";
-      }
-      strict.append(quotes).append(text.substr(0, length)).append(quotes);
+      length = copy_token(text, strict);
     }
     text.remove_prefix(length);
   }

@@ -46,14 +46,16 @@ std::optional<Better> better_direction(std::string_view metric) {
 
 bool is_speed(std::string_view metric) { return is_rate(metric) || is_time(metric); }
 
-std::string main_metric(const Metrics& metrics) {
+std::vector<MetricChoice> metrics_to_judge(const std::vector<MetricChoice>& chosen,
+                                           const Metrics& metrics) {
+  if (!chosen.empty()) return chosen;
   for (const std::string& name : known_metrics()) {
-    if (metrics.contains(name) && better_direction(name)) return name;
+    if (metrics.contains(name) && better_direction(name)) return {MetricChoice::parse(name)};
   }
   for (const auto& [name, value] : metrics) {
-    if (better_direction(name)) return name;
+    if (better_direction(name)) return {MetricChoice::parse(name)};
   }
-  return "";
+  return {};
 }
 
 const Strings& phase_metrics() {

@@ -13,6 +13,7 @@ namespace trainbench {
 
 enum class Better : uint8_t { kHigher, kLower };
 
+// The first of these that a record has is its main metric.
 const Strings& known_metrics();
 
 // Read from the name's unit, so that users' own metrics work too: "_per_sec", "_ms", "loss".
@@ -20,9 +21,6 @@ std::optional<Better> better_direction(std::string_view metric);
 
 // A rate or a time, which means nothing apart from the hardware it was measured on.
 bool is_speed(std::string_view metric);
-
-// The metric that is judged when none is asked for; empty if none of them has a direction.
-std::string main_metric(const Metrics& metrics);
 
 // The parts of a step, each in mean milliseconds.
 const Strings& phase_metrics();
@@ -35,5 +33,9 @@ struct MetricChoice {
   // Throws InputError if the direction is neither given nor known.
   static MetricChoice parse(std::string_view text);
 };
+
+// `chosen`, or if that is empty the main one of `metrics`, if there is one.
+std::vector<MetricChoice> metrics_to_judge(const std::vector<MetricChoice>& chosen,
+                                           const Metrics& metrics);
 
 }  // namespace trainbench

@@ -15,6 +15,9 @@ namespace trainbench {
 enum class Status : uint8_t { kOk, kInvalid, kFailed, kTimeout };
 enum class Severity : uint8_t { kWarning, kError };
 
+// A record must have a model; this one counts as absent.
+inline constexpr std::string_view kUnknownModel = "unknown";
+
 struct Problem {
   std::string code;
   Severity severity = Severity::kError;

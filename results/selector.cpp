@@ -55,6 +55,7 @@ std::optional<Scalar> field_of(const Record& record, std::string_view key) {
   if (key == "group") return record.group;
   const Scalar* value = find_field(record, key);
   if (value == nullptr || value->canonical().empty()) return std::nullopt;
+  if (key.ends_with("model") && value->canonical() == kUnknownModel) return std::nullopt;
   return *value;
 }
 

@@ -23,18 +23,21 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
+// Swapping two neighbours counts as one edit.
 size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+  std::vector<std::vector<size_t>> cost(from.size() + 1, std::vector<size_t>(to.size() + 1));
+  std::iota(cost[0].begin(), cost[0].end(), 0);
+  for (size_t i = 1; i <= from.size(); ++i) {
+    cost[i][0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      const size_t replaced = cost[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1);
+      cost[i][j] = std::min({replaced, cost[i - 1][j] + 1, cost[i][j - 1] + 1});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
     }
   }
-  return row.back();
+  return cost.back().back();
 }
 
 // The length of the printable character that `text` starts with, or 0.
@@ -118,7 +121,9 @@ std::string suggestion(std::string_view name, const Strings& names) {
   size_t least = std::max<size_t>(2, typed.size() / 2) + 1;
   for (const std::string& candidate : names) {
     const size_t distance = edit_distance(typed, lower(candidate.substr(0, kLongestQuoted)));
-    if (distance < least) {
+    // Letters are left out more often than added, so a tie goes to the longer name.
+    const bool longer = nearest != nullptr && candidate.size() > nearest->size();
+    if (distance < least || (distance == least && longer)) {
       least = distance;
       nearest = &candidate;
     }

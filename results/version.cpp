@@ -28,7 +28,9 @@ auto suffix_key(const Version& version) {
 
 // Numeric segments sort after alphabetic ones.
 std::strong_ordering compare_segments(const std::string& one, const std::string& other) {
-  if (is_numeral(one) != is_numeral(other)) return is_numeral(one) <=> is_numeral(other);
+  if (is_numeral(one) != is_numeral(other)) {
+    return is_numeral(one) ? std::strong_ordering::greater : std::strong_ordering::less;
+  }
   return is_numeral(one) ? Numeral(one) <=> Numeral(other) : one <=> other;
 }
 

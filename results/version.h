@@ -12,7 +12,8 @@ namespace trainbench {
 // A whole number of any length: nightly builds put timestamps in versions.
 class Numeral {
  public:
-  explicit Numeral(std::string_view digits = "0");
+  Numeral() = default;
+  explicit Numeral(std::string_view digits);
   [[nodiscard]] const std::string& digits() const { return digits_; }
   [[nodiscard]] Numeral next() const;
 
@@ -20,7 +21,7 @@ class Numeral {
   std::strong_ordering operator<=>(const Numeral& other) const;
 
  private:
-  std::string digits_;  // No leading zeros.
+  std::string digits_ = "0";  // No leading zeros.
 };
 
 struct Version {

@@ -1,5 +1,5 @@
 trainbench_library(thresholds
-  SOURCES check.cpp specifier.cpp table.cpp
+  SOURCES check.cpp derive.cpp lint.cpp specifier.cpp table.cpp
   LINKS tb_results)
 
 # The program looks for these beside its own bin/ folder, built or installed.

@@ -19,8 +19,12 @@ bool holds(Comparison comparison, double value, double limit) {
 
 std::string words_for(Comparison comparison) { return join(split(name_of(comparison), '_'), " "); }
 
-template <typename T>
-Strings names_in(const NamedValues<T>& values) {
+bool is_duration_of_work(const std::string& metric) {
+  return metric.ends_with("epoch_seconds") || metric == "train_seconds" ||
+         metric.starts_with("step_ms");
+}
+
+Strings names_in(const Metrics& values) {
   Strings names;
   for (const auto& [name, value] : values) names.push_back(name);
   return names;
@@ -39,6 +43,7 @@ class Check {
   [[nodiscard]] Finding judge(const Strings& missing_keys) const {
     if (!missing_keys.empty()) return error(missing_fields(missing_keys));
     if (value_ == nullptr) return error(missing_metric());
+    if (*value_ <= 0 && is_duration_of_work(table_.metric)) return unmeasured();
     // A misspelt library would otherwise take the "*" row for ever.
     if (version_.empty() && !table_.version_of.empty() &&
         !includes(known_libraries(), table_.version_of)) {
@@ -75,6 +80,14 @@ class Check {
     return finding;
   }
 
+  // Some writers put 0 for a time they did not measure, which would pass any ceiling.
+  [[nodiscard]] Finding unmeasured() const {
+    Finding finding = describe_check(nullptr, std::nullopt);
+    finding.verdict = Verdict::kInvalid;
+    finding.reason = fmt::format("{} is {}, which is no measurement", table_.metric, *value_);
+    return finding;
+  }
+
   [[nodiscard]] Finding describe_check(const Row* row, std::optional<double> margin) const {
     Finding finding{.subject = subject_of(record_), .metric = table_.metric};
     const std::string table = table_.name.empty() ? table_.place() : table_.name;
@@ -97,7 +110,9 @@ class Check {
   static std::string missing_fields(const Strings& keys) {
     const std::string& key = keys.front();
     std::string remedy = includes(known_keys(), key) ? "" : suggestion(key, known_keys());
-    if (key == "instance_type") remedy = "; give --instance-type to run or import";
+    if (includes({"model", "device", "data", "nodes", "epoch_size", "instance_type"}, key)) {
+      remedy = "; import takes it as --" + join(split(key, '_'), "-");
+    }
     return fmt::format("the table may apply, but the record has no {}{}", join(keys, " and no "),
                        remedy);
   }

@@ -1,0 +1,41 @@
+// Which records measure the same thing, and in what the others differ.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "results/record.h"
+#include "results/text.h"
+
+namespace trainbench {
+
+using Runs = std::vector<const Record*>;
+
+// Equal for fields that mean the same, in whatever order, case and quoting they were written.
+std::string canonical_text(const Fields& fields);
+
+// What `compare` needs to agree: the workload and the hardware.
+std::string configuration_key(const Record& record);
+// What `history` needs to agree: those, the settings, the framework and the series name.
+std::string series_key(const Record& record);
+
+struct Difference {
+  std::string field;  // "libraries.cudnn".
+  std::string before;
+  std::string after;
+
+  [[nodiscard]] std::string text() const;
+};
+
+// Each lists the fields whose values differ between two groups of runs.
+std::vector<Difference> configuration_differences(const Runs& before, const Runs& after);
+// Build, libraries and their paths, settings and hosts.
+std::vector<Difference> environment_differences(const Runs& before, const Runs& after);
+
+// A short name for what each record measured, with the fields that tell like ones apart.
+Strings distinct_names(const Runs& records);
+
+// The build in a few words: its image, or else its framework, version and commit.
+std::string build_name(const Record& record);
+
+}  // namespace trainbench

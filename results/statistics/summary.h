@@ -1,0 +1,19 @@
+// Centres and spreads of a sample, and Student's t distribution.
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace trainbench {
+
+// The sample must not be empty.
+double mean(std::span<const double> values);
+double median(std::vector<double> values);
+// With n - 1 degrees of freedom; 0 for a single value.
+double variance(std::span<const double> values);
+
+// The value that t with `freedom` degrees exceeds with probability `tail`. Infinite freedom gives
+// the normal distribution.
+double t_critical(double tail, double freedom);
+
+}  // namespace trainbench

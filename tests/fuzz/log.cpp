@@ -1,0 +1,25 @@
+// Fuzzes import, gzip, UTF-16 and records included: whatever it gives must be a readable record.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "results/import/import.h"
+#include "results/record_json.h"
+#include "tests/fuzz/target.h"
+
+void trainbench::fuzz(std::string_view input) {
+  static const int file = ::memfd_create("log", 0);
+  static const ImportOptions with_pattern = [] {
+    ImportOptions options{.epochs = 1, .steps = 1};
+    options.patterns.add("score", R"(score=(\S*)|points)");
+    return options;
+  }();
+  require(::ftruncate(file, 0) == 0 && ::pwrite(file, input.data(), input.size(), 0) >= 0);
+  const Record record = import_log(fmt::format("/proc/self/fd/{}", file),
+                                   input.size() % 4 == 0 ? with_pattern : ImportOptions());
+  try {
+    const JsonFile stored("stored", to_json_text(record));
+    require(soundness(record_from_json(stored, stored.root())) == soundness(record));
+  } catch (const InputError&) {
+    std::abort();
+  }
+}

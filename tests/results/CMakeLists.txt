@@ -1,0 +1,6 @@
+trainbench_test(record SOURCES record_test.cpp LINKS tb_results)
+trainbench_pytest(test_image.py test_import.py)
+
+add_executable(print_log print_log.cpp)
+target_link_libraries(print_log PRIVATE tb_results)
+trainbench_pytest(test_log_formats.py ENVIRONMENT PRINT_LOG=$<TARGET_FILE:print_log>)

@@ -1,0 +1,150 @@
+#include "thresholds/derive.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "results/configuration.h"
+#include "results/json.h"
+#include "results/selector.h"
+#include "results/statistics/summary.h"
+#include "results/version.h"
+
+namespace trainbench {
+namespace {
+
+constexpr size_t kFewestRuns = 3;
+constexpr double kFalseAlarmRate = 0.01;
+
+Json when_for(const Record& record) {
+  Fields when;
+  const auto add_section = [&](const char* section, const Fields& fields) {
+    for (const auto& [name, value] : fields) {
+      if (value.canonical().empty()) continue;
+      const bool plain = includes(known_keys(), name) && field_of(record, name) == value;
+      const std::string key = plain ? name : fmt::format("{}.{}", section, name);
+      if (field_of(record, key)) when[key == "hardware.name" ? "hardware" : key] = value;
+    }
+  };
+  add_section("workload", record.workload);
+  add_section("hardware", record.hardware);
+  add_section("settings", record.settings);
+  if (const auto framework = field_of(record, "build.framework")) when["framework"] = *framework;
+  if (!record.series.empty()) when["series"] = record.series;
+  return when;
+}
+
+// Runs of one minor version share a row; those of an unknown version sort first.
+std::optional<Version> minor_version(const Record& record) {
+  const auto version = Version::parse(text_of(record.build, "version"));
+  if (!version) return std::nullopt;
+  return Version{.epoch = version->epoch,
+                 .release = {version->release_at(0), version->release_at(1)}};
+}
+
+// A prediction bound for one more run, and never one that a given run would have missed.
+double limit_for(const std::vector<double>& logs, Better better, const DeriveOptions& options) {
+  const double sign = better == Better::kHigher ? -1 : 1;
+  const auto count = static_cast<double>(logs.size());
+  double distance = std::abs(std::log1p(sign * options.margin.value_or(options.min_margin)));
+  if (!options.margin) {
+    const double spread = std::sqrt(variance(logs) * (1 + 1 / count));
+    distance = std::max(distance, t_critical(kFalseAlarmRate, count - 1) * spread);
+    const auto [least, most] = std::ranges::minmax(logs);
+    distance = std::max(distance, sign * ((sign < 0 ? least : most) - mean(logs)) + 1e-9);
+  }
+  const double limit = std::exp(mean(logs) + sign * distance);
+  // Four digits, rounded away from the runs.
+  const double unit = std::pow(10, std::floor(std::log10(limit)) - 3);
+  const double rounded = sign * std::ceil(sign * limit / unit - 1e-9) * unit;
+  return parse_real(fmt::format("{:.5g}", rounded)).value_or(limit);
+}
+
+class Deriver {
+ public:
+  explicit Deriver(const DeriveOptions& options) : options_(options) {}
+
+  void add_table(const std::string& name, const Runs& runs, const MetricChoice& metric) {
+    std::map<std::optional<Version>, Runs, std::greater<>> by_version;
+    for (const Record* run : runs) {
+      const double* value = run->metrics.find(metric.name);
+      if (value != nullptr && *value > 0) by_version[minor_version(*run)].push_back(run);
+    }
+    if (by_version.empty()) notes.push_back(fmt::format("{}: no run has {}", name, metric.name));
+    Json rows;
+    Strings sources;
+    for (const auto& [version, members] : by_version) {
+      const std::string row = row_name(version, members);
+      if (members.size() < kFewestRuns && !options_.margin) {
+        too_few_runs = true;
+        notes.push_back(fmt::format(
+            "{}: no limit for the row {}: a spread needs {} runs, not {}; or give --margin", name,
+            quote(row), kFewestRuns, members.size()));
+        continue;
+      }
+      std::vector<double> logs;
+      for (const Record* run : members) logs.push_back(std::log(*run->metrics.find(metric.name)));
+      rows.add(row, limit_for(logs, metric.better, options_));
+      sources.push_back(
+          fmt::format("{} near {:.4g}", count_of(logs.size(), "run"), std::exp(mean(logs))));
+    }
+    if (rows.is_null()) return;
+    const Json::Member& first = rows.object()->front();
+    tables.push(Json()
+                    .add("name", fmt::format("{} ({})", name, join(sources, "; ")))
+                    .add("when", when_for(*runs.front()))
+                    .add("metric", metric.name)
+                    .add(metric.better == Better::kHigher ? "at_least" : "at_most",
+                         first.name == "*" ? first.value : rows));
+  }
+
+  Json tables;
+  Strings notes;
+  bool too_few_runs = false;
+
+ private:
+  // Open-ended, so that the next release is held to the newest limit.
+  static std::string row_name(const std::optional<Version>& version, const Runs& runs) {
+    if (!version) return "*";
+    const bool early = std::ranges::any_of(runs, [&](const Record* run) {
+      return Version::parse(text_of(run->build, "version")) < version;
+    });
+    return ">=" + version->text() + (early ? ".dev0" : "");
+  }
+
+  const DeriveOptions& options_;
+};
+
+}  // namespace
+
+Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptions& options) {
+  Deriver deriver(options);
+  std::map<std::string, Runs> series;
+  for (const Record& record : records) {
+    if (soundness(record) != Verdict::kPass) {
+      deriver.notes.push_back(fmt::format("left out {}: {}", record.source, why_unsound(record)));
+    } else if (is_instrumented(record)) {
+      deriver.notes.push_back(
+          fmt::format("left out {}: it was profiled or captured", record.source));
+    } else {
+      series[series_key(record)].push_back(&record);
+    }
+  }
+  Runs firsts;
+  for (const auto& [key, runs] : series) firsts.push_back(runs.front());
+  const Strings names = distinct_names(firsts);
+  auto name = names.begin();
+  for (const auto& [key, runs] : series) {
+    for (const MetricChoice& metric : metrics_to_judge(options.metrics, runs.front()->metrics)) {
+      deriver.add_table(*name, runs, metric);
+    }
+    ++name;
+  }
+  Proposal proposal{.notes = deriver.notes, .too_few_runs = deriver.too_few_runs};
+  if (!deriver.tables.is_null()) {
+    proposal.text = Json().add("schema", 1).add("tables", deriver.tables).dump() + "\n";
+  }
+  return proposal;
+}
+
+}  // namespace trainbench

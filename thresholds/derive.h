@@ -1,0 +1,27 @@
+// Proposes threshold tables from good runs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/metrics.h"
+#include "results/record.h"
+
+namespace trainbench {
+
+struct DeriveOptions {
+  std::vector<MetricChoice> metrics;  // Empty for each configuration's main metric.
+  std::optional<double> margin;       // A fixed fraction, in place of one from the spread.
+  double min_margin = 0.02;
+};
+
+struct Proposal {
+  std::string text;  // A table file; empty if no limit could be set.
+  Strings notes;
+  bool too_few_runs = false;  // Some configuration or version got no limit for want of runs.
+};
+
+Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptions& options);
+
+}  // namespace trainbench
