@@ -1,3 +1,3 @@
 trainbench_library(base
-  SOURCES files.cpp host.cpp libraries.cpp
-  LINKS fmt::fmt nlohmann_json::nlohmann_json)
+  SOURCES files.cpp host.cpp libraries.cpp safetensors.cpp
+  LINKS fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)

@@ -10,7 +10,10 @@ add_executable(trainbench
   check.cpp
   import.cpp
   main.cpp
+  measuring.cpp
+  run.cpp
+  run_summary.cpp
   thresholds.cpp
 )
-target_link_libraries(trainbench PRIVATE tb_cli tb_thresholds)
+target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_thresholds)
 install(TARGETS trainbench)

@@ -7,6 +7,7 @@ namespace trainbench {
 
 Command check_command();
 Command import_command();
+Command run_command();
 Command thresholds_command();
 
 }  // namespace trainbench

@@ -15,7 +15,8 @@ int run_program(const Strings& words) {
                   "trainbench run resnet50 --thresholds quickstart --output run.json");
   program.add("--version", "", "Print the release and exit", {});
   program.subcommands = {
-      check_command(),  //
+      run_command(),  //
+      check_command(),
       thresholds_command(),
       import_command(),
   };

@@ -1,4 +1,4 @@
-trainbench_library(kernels SOURCES resolve.cpp LINKS tb_graph)
+trainbench_library(kernels SOURCES ceilings.cpp resolve.cpp LINKS tb_graph)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 # Debian's package files for these two ask for OpenCL and for libraries that it does not ship.

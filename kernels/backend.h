@@ -72,6 +72,8 @@ class Backend {
   [[nodiscard]] virtual DeviceInfo info() const = 0;
   [[nodiscard]] virtual int64_t free_bytes() const = 0;
   [[nodiscard]] virtual int64_t peak_bytes() const = 0;
+  // Measured on a loop of nothing but multiply-adds; 0 if the back end has no such loop.
+  virtual double peak_flops() { return 0; }
 
   virtual Buffer allocate(int64_t bytes) = 0;  // Zeroed.
   // These two wait for all queued work, and for the copy.

@@ -32,7 +32,7 @@ const Strings& known_metrics() {
       "peak_busbw_gb_per_sec, epoch_seconds, projected_epoch_seconds, train_seconds, step_ms_p50,"
       "step_ms_p99, eval_accuracy, train_accuracy, eval_loss, train_loss, input_ms, compute_ms,"
       "allreduce_ms, update_ms, startup_seconds, peak_memory_bytes, skipped_steps, loss_scale,"
-      "images, steps, epochs",
+      "infer_seconds, joules_per_image, gpu_clock_mhz, gpu_power_watts, images, steps, epochs",
       ',');
   return names;
 }
@@ -40,7 +40,8 @@ const Strings& known_metrics() {
 std::optional<Better> better_direction(std::string_view metric) {
   if (metric == "loss_scale") return std::nullopt;
   if (is_rate(metric) || has_word(metric, {"accuracy"})) return Better::kHigher;
-  if (is_time(metric) || has_word(metric, {"loss", "bytes", "skipped"})) return Better::kLower;
+  if (is_time(metric) || has_word(metric, {"loss", "bytes", "skipped", "joules"}))
+    return Better::kLower;
   return std::nullopt;
 }
 

@@ -49,7 +49,10 @@ struct Record {
   Fields hardware;
   Fields libraries;
   Fields library_paths;
+  Fields environment;  // The communication libraries' settings, and `transport`.
+  Fields tuning;       // What the tuner chose. It varies by launch, so it is no part of a series.
   std::vector<Host> hosts;
+  std::vector<Fields> ranks;  // Each rank's `rank`, `host`, and its own value of some metrics.
   Fields labels;
   Metrics metrics;
   std::vector<Problem> problems;

@@ -20,12 +20,14 @@ constexpr std::array<Part<std::string>, 4> kTexts{{{"series", &Record::series},
                                                    {"group", &Record::group},
                                                    {"pair", &Record::pair},
                                                    {"log", &Record::log}}};
-constexpr std::array<Part<Fields>, 7> kSections{{{"workload", &Record::workload},
+constexpr std::array<Part<Fields>, 9> kSections{{{"workload", &Record::workload},
                                                  {"settings", &Record::settings},
                                                  {"build", &Record::build},
                                                  {"hardware", &Record::hardware},
                                                  {"libraries", &Record::libraries},
                                                  {"library_paths", &Record::library_paths},
+                                                 {"environment", &Record::environment},
+                                                 {"tuning", &Record::tuning},
                                                  {"labels", &Record::labels}}};
 
 class RecordReader {
@@ -45,6 +47,12 @@ class RecordReader {
     }
     if (text_of(record.workload, "model").empty()) file_.fail(value, "'workload.model' is missing");
     for (const Json& item : list_at(value, "hosts")) record.hosts.push_back(host(item));
+    // Another writer may use the name for a count.
+    if (const Json* ranks = value.find("ranks"); ranks != nullptr && ranks->array() != nullptr) {
+      for (const Json& item : *ranks->array()) {
+        if (item.object() != nullptr) record.ranks.push_back(fields(item, "a rank", false));
+      }
+    }
     for (const Json& item : list_at(value, "problems")) record.problems.push_back(problem(item));
     record.metrics = metrics(file_.member(value, "metrics"));
     drop_non_finite_metrics(record);
@@ -200,7 +208,11 @@ std::string to_json_text(const Record& record, int indent) {
   for (const auto& [name, member] : kTexts) {
     if (!(safe.*member).empty()) json.add(name, safe.*member);
   }
-  for (const auto& [name, member] : kSections) json.add(name, safe.*member);
+  for (const auto& [name, member] : kSections) {
+    const bool optional = member == &Record::environment || member == &Record::tuning;
+    if (!optional || !(safe.*member).empty()) json.add(name, safe.*member);
+  }
+  if (!safe.ranks.empty()) json.add("ranks", Json::Array(safe.ranks.begin(), safe.ranks.end()));
   json.add("hosts", hosts_json(safe.hosts)).add("metrics", metrics_json(safe.metrics));
   return json.add("problems", problems_json(safe.problems)).dump(indent);
 }

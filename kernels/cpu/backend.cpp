@@ -1,11 +1,13 @@
 #include "kernels/cpu/backend.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "base/clock.h"
 #include "base/host.h"
 #include "kernels/cpu/conv.h"
+#include "kernels/cpu/direct_kernels.h"
 #include "kernels/cpu/ops.h"
 #include "kernels/cpu/row_kernels.h"
 
@@ -22,6 +24,18 @@ class CpuBackend final : public Backend {
   }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory_bytes(); }
   [[nodiscard]] int64_t peak_bytes() const override { return peak_resident_bytes(); }
+  double peak_flops() override {
+    const auto spin = cpu::direct_kernels().spin;
+    std::vector<double> operations(workers_.threads());
+    double best = 0;
+    for (int round = 0; round < 10; ++round) {
+      const double start = now_seconds();
+      workers_.for_tasks(workers_.threads(),
+                         [&](int64_t task, int) { operations[task] = spin(5000000); });
+      best = std::max(best, operations.front() * workers_.threads() / (now_seconds() - start));
+    }
+    return best;
+  }
 
   Buffer allocate(int64_t bytes) override { return cpu::allocate_pages(bytes); }
   void write(void* device, std::span<const std::byte> host) override {

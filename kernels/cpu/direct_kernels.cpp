@@ -255,8 +255,22 @@ void weight_gradient(const ConvShape& shape, const float* x, const float* dy,
   }
 }
 
+double spin(int64_t rounds) {
+  constexpr int kChains = 2 * kTileRows;
+  Vector sums[kChains];  // NOLINT(modernize-avoid-c-arrays)
+  for (int i = 0; i < kChains; ++i) sums[i] = hn::Set(Floats(), static_cast<float>(i));
+  const Vector factor = hn::Set(Floats(), 1 / static_cast<float>(rounds));
+  for (int64_t round = 0; round < rounds; ++round) {
+#pragma GCC unroll 12
+    for (Vector& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+  }
+  for (int i = 1; i < kChains; ++i) sums[0] = hn::Add(sums[0], sums[i]);
+  // The sum is always positive, but depending on it keeps the loop from being removed.
+  return hn::GetLane(sums[0]) > 0 ? static_cast<double>(2 * kLanes * kChains * rounds) : 0;
+}
+
 DirectKernels direct_table() {
-  return {kPanel, pack_forward, pack_backward, gather, weight_gradient};
+  return {kPanel, pack_forward, pack_backward, gather, weight_gradient, spin};
 }
 
 }  // namespace

@@ -61,6 +61,8 @@ struct DirectKernels {
   void (*gather)(const Gather&, const PixelClass&, Range pixels, Range panels, const float* packed);
   void (*weight_gradient)(const ConvShape&, const float* x, const float* dy, const WeightBlock&,
                           float* dw, float* scratch);
+  // Multiply-adds on registers alone. Returns their number of operations.
+  double (*spin)(int64_t rounds);
 
   [[nodiscard]] int64_t weight_gradient_scratch_floats(int64_t outputs, int64_t columns) const {
     return round_up((kChunkPixels * divide_up(outputs, kTileRows) * kPackedRows) +

@@ -1,0 +1,39 @@
+// Signs of life that the main thread gives and the watchdog reads.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace trainbench {
+
+struct Pulse {
+  std::atomic<uint64_t> progress = 0;  // Rises with each piece of work, however small.
+  std::atomic<int64_t> step = 0;       // The timed step in hand, from 1.
+  std::atomic<const char*> activity = "start-up";
+  std::atomic<bool> waiting = false;  // For other ranks, so not itself to blame for a stall.
+
+  void tick() { progress.fetch_add(1, std::memory_order_relaxed); }
+  void begin(const char* name) {
+    activity = name;
+    tick();
+  }
+};
+
+inline Pulse& pulse() {
+  static Pulse instance;
+  return instance;
+}
+
+// Marks a wait for other ranks.
+class Waiting {
+ public:
+  Waiting() { pulse().waiting = true; }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() {
+    pulse().waiting = false;
+    pulse().tick();
+  }
+};
+
+}  // namespace trainbench

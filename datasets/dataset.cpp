@@ -1,0 +1,119 @@
+#include "datasets/dataset.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+#include "base/safetensors.h"
+#include "datasets/idx.h"
+#include "datasets/memory_split.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Made on demand, so that a batch too large for memory is refused before any of it exists.
+class SyntheticSplit final : public Split {
+ public:
+  SyntheticSplit(const Dataset& shape, uint64_t seed, int64_t first_image, int64_t images)
+      : bytes_(shape.image.elements()),
+        classes_(shape.classes),
+        random_(Random(seed).fork(kSyntheticStream)),
+        first_(first_image),
+        count_(images) {}
+
+  [[nodiscard]] int64_t size() const override { return count_; }
+  void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) override {
+    for (int64_t image = 0; image < std::ssize(request.indices); ++image, pixels += bytes_) {
+      Random random = random_.fork(first_ + image);
+      labels[image] = static_cast<int32_t>(random.below(classes_));
+      for (int64_t done = 0; done < bytes_; done += 8) {
+        const uint64_t bits = random.next();
+        std::memcpy(pixels + done, &bits, std::min<int64_t>(8, bytes_ - done));
+      }
+    }
+  }
+
+ private:
+  int64_t bytes_;
+  int64_t classes_;
+  Random random_;
+  int64_t first_;
+  int64_t count_;
+};
+
+Dataset open_safetensors_batch(const std::string& path, const DataOptions& options) {
+  const std::string contents = read_safetensors(path);
+  const Safetensors file = parse_safetensors(path, contents);
+  for (const char* name : {"images", "labels"}) {
+    if (!file.tensors.contains(name)) throw InputError("{}: has no tensor '{}'", path, name);
+  }
+  const std::vector<int64_t>& dims = file.tensors.at("images").dims;
+  const std::vector<float> planes = file.tensors.at("images").floats(path + ": 'images'");
+  const std::vector<int64_t> labels = file.tensors.at("labels").integers(path + ": 'labels'");
+  if (dims.size() != 4 || dims[1] > kMaxChannels || planes.empty()) {
+    throw InputError("{}: 'images' is {}, not N x C x H x W with 1 to {} channels", path,
+                     show_dims(dims), kMaxChannels);
+  }
+  if (std::ssize(labels) != dims[0]) {
+    throw InputError("{}: has {} images but {} labels", path, dims[0], labels.size());
+  }
+  Dataset dataset{.name = "safetensors",
+                  .image = {dims[2], dims[3], dims[1]},
+                  .classes = options.asked_classes.value_or(options.classes),
+                  .has_float_pixels = true,
+                  .is_shuffled = false};
+  const size_t area = dims[2] * dims[3];
+  const size_t channels = dims[1];
+  std::string pixels(planes.size() * sizeof(float), '\0');
+  for (size_t i = 0; i < planes.size(); ++i) {
+    const size_t plane = i / area;
+    const size_t place = (((plane / channels * area) + (i % area)) * channels) + (plane % channels);
+    std::memcpy(&pixels[place * sizeof(float)], &planes[i], sizeof(float));
+  }
+  const auto split = std::make_shared<MemorySplit>(
+      std::move(pixels), checked_labels(path, std::span(labels), dataset.classes));
+  dataset.digest = split->digest();
+  dataset.train = split;
+  return dataset;
+}
+
+Dataset recognise(const fs::path& path, const DataOptions& options) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return open_safetensors_batch(path, options);
+  if (const fs::directory_iterator probe(path, error); error) {
+    throw InputError("{}: cannot read: {}", path.string(), error.message());
+  }
+  if (std::optional<Dataset> dataset = open_idx_folder(path, options)) return *dataset;
+  throw InputError("{}: no data set here; expected files such as train-images-idx3-ubyte",
+                   path.string());
+}
+
+}  // namespace
+
+Dataset synthetic_dataset(const DataOptions& options, int64_t first, int64_t count) {
+  Dataset dataset{.name = "synthetic",
+                  .image = options.image,
+                  .classes = options.asked_classes.value_or(options.classes),
+                  .is_shuffled = false,
+                  .is_synthetic = true};
+  if (options.asked_size) dataset.image.height = dataset.image.width = *options.asked_size;
+  dataset.train = std::make_shared<SyntheticSplit>(dataset, options.seed, first, count);
+  return dataset;
+}
+
+Dataset open_dataset(const fs::path& path, const DataOptions& options) {
+  Dataset dataset = recognise(path, options);
+  const ImageSize& size = dataset.image;
+  if (std::max(size.height, size.width) > kMaxImageSide) {
+    throw InputError("{}: images of {}x{} are past the limit of {} pixels a side", path.string(),
+                     size.height, size.width, kMaxImageSide);
+  }
+  if (options.asked_size && (size.height != *options.asked_size || size.width != size.height)) {
+    throw InputError("--image-size is {}, but the images in {} are {}x{} and are not resized",
+                     *options.asked_size, path.string(), size.height, size.width);
+  }
+  return dataset;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,75 @@
+// Labelled images on the host, whatever their source.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace trainbench {
+
+struct ImageSize {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 0;
+
+  [[nodiscard]] int64_t elements() const { return height * width * channels; }
+  bool operator==(const ImageSize&) const = default;
+};
+
+// The images of one step on one rank.
+struct BatchRequest {
+  std::span<const int64_t> indices;
+  int64_t epoch = 0;  // Seeds the augmentation, along with each index.
+};
+
+class Split {
+ public:
+  Split() = default;
+  Split(const Split&) = delete;
+  Split& operator=(const Split&) = delete;
+  virtual ~Split() = default;
+
+  [[nodiscard]] virtual int64_t size() const = 0;
+  // Writes a label, and pixels as rows x columns x channels, for each index.
+  virtual void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) = 0;
+  // Says what the next load() will ask for, so that slow work can run beside the step.
+  virtual void prefetch(const BatchRequest& /*request*/) {}
+};
+
+struct Dataset {
+  std::string name;  // For the record: never a path.
+  ImageSize image;
+  int64_t classes = 0;
+  bool has_float_pixels = false;  // Floats are fed as they are; bytes are normalised.
+  bool is_shuffled = true;
+  bool is_synthetic = false;  // `train` is this rank's one batch, and repeats.
+  uint32_t digest = 0;        // Of the contents, so that ranks can tell whether they agree.
+  std::shared_ptr<Split> train;
+  std::shared_ptr<Split> evaluation;  // Either may be null.
+};
+
+struct DataOptions {
+  // What the model takes when the data does not decide.
+  ImageSize image;
+  int64_t classes = 0;
+  // What the user asked for, which the data must allow.
+  std::optional<int64_t> asked_size;
+  std::optional<int64_t> asked_classes;
+  uint64_t seed = 0;
+};
+
+constexpr int64_t kMaxChannels = 4;
+constexpr int64_t kMaxImageSide = 4096;
+
+// Images [first, first + count) of one endless seeded sequence, so that two ranks see what one
+// rank with twice the batch would.
+Dataset synthetic_dataset(const DataOptions& options, int64_t first, int64_t count);
+
+// Recognises `path` by its contents. Throws InputError.
+Dataset open_dataset(const std::filesystem::path& path, const DataOptions& options);
+
+}  // namespace trainbench

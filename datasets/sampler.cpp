@@ -1,0 +1,48 @@
+#include "datasets/sampler.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/random.h"
+
+namespace trainbench {
+
+Sampler::Sampler(const Sharding& sharding, int64_t available, int64_t epoch_size,
+                 std::optional<uint64_t> seed)
+    : sharding_(sharding),
+      available_(available),
+      epoch_size_(epoch_size),
+      seed_(seed),
+      order_(available > 0 ? available : sharding.batch) {}
+
+int64_t Sampler::steps() const {
+  return (epoch_size_ + sharding_.global_batch() - 1) / sharding_.global_batch();
+}
+
+int64_t Sampler::global_count(int64_t step) const {
+  return std::min(sharding_.global_batch(), epoch_size_ - (step * sharding_.global_batch()));
+}
+
+int64_t Sampler::count(int64_t step) const {
+  const int64_t all = global_count(step);
+  return (all / sharding_.ranks) + (sharding_.rank < all % sharding_.ranks ? 1 : 0);
+}
+
+std::span<const int64_t> Sampler::indices(int64_t epoch, int64_t step) {
+  if (available_ == 0) return std::span(order_).first(count(step));
+  if (ordered_epoch_ != epoch) {
+    ordered_epoch_ = epoch;
+    std::iota(order_.begin(), order_.end(), 0);
+    if (seed_) {
+      // Fisher-Yates by hand, since std::shuffle differs between standard libraries.
+      Random random = Random(*seed_).fork(kShuffleStream).fork(epoch);
+      for (size_t i = order_.size(); i > 1; --i) std::swap(order_[i - 1], order_[random.below(i)]);
+    }
+  }
+  const int64_t all = global_count(step);
+  const int64_t before = (all / sharding_.ranks * sharding_.rank) +
+                         std::min<int64_t>(sharding_.rank, all % sharding_.ranks);
+  return std::span(order_).subspan((step * sharding_.global_batch()) + before, count(step));
+}
+
+}  // namespace trainbench

@@ -1,0 +1,45 @@
+// Decides which images each rank sees at each step of an epoch.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace trainbench {
+
+struct Sharding {
+  int64_t batch = 1;  // For each rank.
+  int rank = 0;
+  int ranks = 1;
+
+  [[nodiscard]] int64_t global_batch() const { return batch * ranks; }
+};
+
+// An epoch is one order, the same on all ranks, cut into global batches that the ranks share out.
+// Nothing is repeated or dropped to even them out: the last may leave a rank few images, or none.
+class Sampler {
+ public:
+  // An epoch is `epoch_size` of the `available` images, shuffled if there is a seed. With none
+  // available, as for synthetic data, only the counts mean anything.
+  Sampler(const Sharding& sharding, int64_t available, int64_t epoch_size,
+          std::optional<uint64_t> seed);
+
+  [[nodiscard]] int64_t epoch_size() const { return epoch_size_; }
+  [[nodiscard]] int64_t steps() const;
+  [[nodiscard]] int64_t global_count(int64_t step) const;
+  [[nodiscard]] int64_t count(int64_t step) const;  // This rank's.
+
+  // Valid until a call for another epoch.
+  std::span<const int64_t> indices(int64_t epoch, int64_t step);
+
+ private:
+  Sharding sharding_;
+  int64_t available_;
+  int64_t epoch_size_;
+  std::optional<uint64_t> seed_;
+  std::vector<int64_t> order_;
+  std::optional<int64_t> ordered_epoch_;
+};
+
+}  // namespace trainbench

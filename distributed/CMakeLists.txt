@@ -1,0 +1,6 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+
+trainbench_library(distributed
+  SOURCES heartbeats.cpp mpi_communicator.cpp watchdog.cpp world.cpp
+  LINKS tb_base MPI::MPI_CXX Threads::Threads)

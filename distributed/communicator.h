@@ -1,0 +1,46 @@
+// Sums gradients over ranks while the device goes on computing.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace trainbench {
+
+enum class Element : uint8_t { kF32, kF16, kBf16 };
+
+class Communicator {
+ public:
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  // Starts a sum in place. All ranks start the same sums in the same order. `stream` is the
+  // back end's communication stream.
+  virtual void start(void* data, int64_t count, Element element, void* stream) = 0;
+  // Lets started sums advance, if they need the host for that.
+  virtual void poll() {}
+  // Returns once every started sum is done, or is sure to be when its stream is.
+  virtual void finish() {}
+  // A failure that no call could report, or "". Safe to call from another thread.
+  virtual std::string asynchronous_error() { return {}; }
+  // How data travels, as far as the library tells.
+  virtual std::string transport() { return {}; }
+};
+
+// For fp32 in host memory.
+std::unique_ptr<Communicator> make_mpi_communicator();
+
+struct NcclOptions {
+  int rank;
+  int size;
+  std::function<std::string(std::string)> broadcast;  // From rank 0.
+};
+
+// The CUDA module's entry point for NCCL, on the current device. The caller owns the result.
+using MakeNccl = Communicator*(const NcclOptions& options);
+constexpr const char* kMakeNcclSymbol = "trainbench_make_nccl";
+
+}  // namespace trainbench

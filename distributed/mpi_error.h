@@ -1,0 +1,20 @@
+// Turns MPI's status codes into exceptions.
+#pragma once
+
+#include <mpi.h>
+
+#include <array>
+
+#include "base/error.h"
+
+namespace trainbench {
+
+inline void check_mpi(int status, const char* call) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw RunError("mpi_error", "{} failed: {}", call, text.data());
+}
+
+}  // namespace trainbench

@@ -1,0 +1,274 @@
+#include "distributed/watchdog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/host.h"
+#include "base/pulse.h"
+
+namespace trainbench {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<int> received_signal = 0;
+
+void handle_signals(void (*handler)(int)) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  for (const int number : {SIGINT, SIGTERM}) ::sigaction(number, &action, nullptr);
+}
+
+template <size_t kSize>
+void copy_text(std::string_view text, std::array<char, kSize>& field) {
+  text.copy(field.data(), kSize - 1);
+}
+
+Beat current_beat() {
+  Beat beat{.progress = pulse().progress,
+            .step = pulse().step,
+            .is_waiting = pulse().waiting,
+            .is_signalled = received_signal != 0};
+  copy_text(pulse().activity.load(), beat.activity);
+  return beat;
+}
+
+std::string position(const Beat& beat) {
+  const char* activity = beat.serial == 0 && beat.progress == 0 ? "start-up" : beat.activity.data();
+  if (beat.step == 0) return fmt::format("during {}", activity);
+  return fmt::format("during {} at step {}", activity, beat.step);
+}
+
+void pause(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds time) {
+  lock.unlock();
+  std::this_thread::sleep_for(time);
+  lock.lock();
+}
+
+}  // namespace
+
+Watchdog::Watchdog(int rank, WatchdogOptions options) : rank_(rank), options_(std::move(options)) {
+  handle_signals([](int number) { received_signal = number; });
+  thread_ = std::thread([this] { watch(); });
+}
+
+Watchdog::~Watchdog() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+  handle_signals(SIG_DFL);
+}
+
+void Watchdog::attach(const World& world) {
+  if (world.size() == 1 || !world.allows_threads()) return;
+  auto heartbeats = std::make_unique<Heartbeats>(world, std::min(options_.stall_seconds / 16, 1.0),
+                                                 [this] { return own_beat(); });
+  const std::scoped_lock lock(mutex_);
+  hosts_ = world.hosts();
+  heartbeats_ = std::move(heartbeats);
+}
+
+void Watchdog::detach() {
+  if (!heartbeats_) return;
+  heartbeats_->close();
+  const std::scoped_lock lock(mutex_);
+  heartbeats_.reset();
+  peers_.clear();
+}
+
+void Watchdog::set_probe(std::function<std::string()> probe) {
+  const std::scoped_lock lock(mutex_);
+  probe_ = std::move(probe);
+}
+
+void Watchdog::fail(const Fault& fault) {
+  std::unique_lock lock(mutex_);
+  if (!own_fault_) own_fault_ = fault;
+  while (true) pause(lock, 1s);  // The watching thread ends the process.
+}
+
+Beat Watchdog::own_beat() {
+  Beat beat = current_beat();
+  const std::scoped_lock lock(mutex_);
+  if (own_fault_) {
+    beat.exit_status = own_fault_->exit_status;
+    copy_text(own_fault_->code, beat.code);
+    copy_text(own_fault_->message, beat.message);
+  }
+  return beat;
+}
+
+void Watchdog::watch() {
+  const double started = now_seconds();
+  double previous = started;
+  double last_report = started;
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, 25ms, [this] { return is_stopping_; })) {
+    const double now = now_seconds();
+    watched_seconds_ += std::min(now - std::exchange(previous, now), 0.5);
+    listen();
+    if (const std::optional<Fault> fault = find_fault()) end(*fault, lock);
+    if (received_signal != 0) end_after_signal(lock);
+    if (rank_ == 0 && now - started > options_.timeout_seconds) {
+      end({"timeout",
+           fmt::format("--timeout of {:g} s was reached {}", options_.timeout_seconds,
+                       position(current_beat())),
+           std::nullopt, 124},
+          lock);
+    }
+    if (now - last_report > 2 && options_.every_few_seconds) {
+      last_report = now;
+      lock.unlock();
+      options_.every_few_seconds();
+      lock.lock();
+    }
+  }
+}
+
+void Watchdog::listen() {
+  uint64_t progress = pulse().progress;
+  for (const auto& [rank, beat] : heartbeats_ ? heartbeats_->peers() : std::map<int, Beat>{}) {
+    Peer& peer = peers_.try_emplace(rank, Peer{beat, watched_seconds_}).first->second;
+    if (beat.serial != peer.beat.serial || beat.is_last) peer = {beat, watched_seconds_};
+    progress += beat.progress;
+  }
+  if (progress != std::exchange(progress_, progress)) progressed_at_ = watched_seconds_;
+}
+
+std::optional<Fault> Watchdog::find_fault() {
+  if (own_fault_) return own_fault_;
+  for (const auto& [rank, peer] : peers_) {
+    const Beat& beat = peer.beat;
+    if (beat.exit_status == 0) continue;
+    return Fault{
+        beat.code.data(),
+        fmt::format("{} failed {}: {}", describe(rank), position(beat), beat.message.data()), rank,
+        beat.exit_status};
+  }
+  if (const std::string error = probe_ ? probe_() : ""; !error.empty()) {
+    return own_fault_ = Fault{"nccl_error", error};
+  }
+  if (std::optional<Fault> lost = find_lost_rank()) return lost;
+  // Only rank 0 hears of every rank's progress. It waits a little longer for a stall than for a
+  // silent rank, which is the more telling report of the same event.
+  const double limit =
+      patience_seconds() + (peers_.empty() ? 0 : std::min(options_.stall_seconds / 8, 1.5));
+  const bool hears_all = rank_ == 0 || peers_.empty();
+  if (hears_all && watched_seconds_ - progressed_at_ > limit) return describe_stall();
+  return std::nullopt;
+}
+
+// Short of the stall timeout, to leave the launcher time to end the job. Rank 0 acts first.
+double Watchdog::patience_seconds() const {
+  const double margin = std::min(0.5 * options_.stall_seconds, 5.0);
+  return options_.stall_seconds - (rank_ == 0 ? margin : (rank_ == 1 ? 0.75 : 0.5) * margin);
+}
+
+std::optional<Fault> Watchdog::find_lost_rank() const {
+  const auto silence = [&](const auto& peer) { return watched_seconds_ - peer.second.heard_at; };
+  const auto lost = std::ranges::max_element(peers_, {}, silence);
+  if (lost == peers_.end() || silence(*lost) < patience_seconds()) return std::nullopt;
+  const auto silent = std::ranges::count_if(
+      peers_, [&](const auto& peer) { return silence(peer) > patience_seconds() / 2; });
+  if (silent > 1 && std::cmp_equal(silent, peers_.size())) {
+    return Fault{"rank_lost",
+                 fmt::format("{} lost every other rank {}; check its network", describe(rank_),
+                             position(current_beat())),
+                 rank_};
+  }
+  return Fault{
+      "rank_lost",
+      fmt::format("{} went silent {}{}; it was stopped, killed or cut off from {}",
+                  describe(lost->first), position(lost->second.beat),
+                  silent > 1 ? fmt::format(", as did {} more", silent - 1) : "", describe(rank_)),
+      lost->first};
+}
+
+Fault Watchdog::describe_stall() const {
+  const Beat own = current_beat();
+  std::map<int, Beat> busy;
+  if (!own.is_waiting) busy[rank_] = own;
+  for (const auto& [rank, peer] : peers_) {
+    if (!peer.beat.is_waiting) busy[rank] = peer.beat;
+  }
+  const std::string advice = fmt::format(
+      "; if the job is only slow, raise --stall-timeout from {:g} s", options_.stall_seconds);
+  // On GPUs, every rank waits for its own device, so none can be told from the rest.
+  if (busy.empty() || (busy.size() > 1 && busy.size() > peers_.size())) {
+    return {"stalled", fmt::format("no rank made progress {}{}", position(own), advice)};
+  }
+  const auto& [rank, beat] = *busy.begin();
+  return {"stalled",
+          fmt::format("{} made no progress {}{}", describe(rank), position(beat), advice), rank};
+}
+
+std::string Watchdog::describe(int rank) const {
+  return fmt::format("rank {} on {}", rank, hosts_.empty() ? host_name() : hosts_.at(rank));
+}
+
+// mpirun answers a dead rank with SIGTERM to the rest, and SIGKILL a second later or as soon as
+// one of them exits. So rank 0 writes at once, all linger, and whoever stays silent is the dead
+// one.
+void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
+  const Fault fault{"interrupted",
+                    fmt::format("{} {} {}", describe(rank_),
+                                received_signal == SIGINT ? "received SIGINT" : "received SIGTERM",
+                                position(current_beat()))};
+  if (rank_ == 0) options_.on_fault(fault);
+  if (!heartbeats_) std::_Exit(fault.exit_status);
+  const std::map<int, Peer> before = peers_;
+  for (int round = 0; round < 8; ++round) {
+    if (heartbeats_) heartbeats_->send_now();
+    pause(lock, 50ms);
+    listen();
+  }
+  for (const auto& [rank, peer] : peers_) {
+    const bool is_silent = !peer.beat.is_signalled && !peer.beat.is_last &&
+                           peer.beat.serial == before.at(rank).beat.serial;
+    if (!is_silent || rank_ > 1) continue;
+    options_.on_fault({"rank_lost",
+                       fmt::format("{} stopped answering {}, and the job was ended", describe(rank),
+                                   position(peer.beat)),
+                       rank});
+    std::_Exit(fault.exit_status);
+  }
+  if (rank_ != 0) pause(lock, 300ms);
+  std::_Exit(fault.exit_status);
+}
+
+void Watchdog::end(const Fault& fault, std::unique_lock<std::mutex>& lock) {
+  const auto root_has_ended = [&] {
+    return peers_.contains(0) && peers_.at(0).beat.exit_status != 0;
+  };
+  if (rank_ != 0 && own_fault_ && heartbeats_) {
+    // Rank 0 gets the first chance to report it.
+    heartbeats_->send_now();
+    for (int round = 0; round < 80 && !root_has_ended(); ++round) {
+      pause(lock, 25ms);
+      listen();
+    }
+  }
+  if (root_has_ended()) {
+    pause(lock, 300ms);  // The launcher passes on the status of the first rank to exit.
+    std::_Exit(peers_.at(0).beat.exit_status);
+  }
+  options_.on_fault(fault);
+  if (rank_ == 0 && heartbeats_) {
+    own_fault_ = fault;
+    heartbeats_->send_now();
+    pause(lock, 100ms);
+  }
+  // No destructors: they would wait for a device or for ranks that may never answer.
+  std::_Exit(fault.exit_status);
+}
+
+}  // namespace trainbench

@@ -1,0 +1,79 @@
+// Ends a job that has stalled, lost a rank, run out of time or been signalled, and says why.
+#pragma once
+
+#include <condition_variable>
+#include <limits>
+
+#include "distributed/heartbeats.h"
+
+namespace trainbench {
+
+struct Fault {
+  std::string code;
+  std::string message;
+  std::optional<int> rank;  // The one at fault, where that can be known.
+  int exit_status = 3;
+};
+
+struct WatchdogOptions {
+  double timeout_seconds = std::numeric_limits<double>::infinity();
+  double stall_seconds = 300;
+  // Called on the watchdog's thread before the process exits: on rank 0, or on another rank that
+  // has lost rank 0. After a signal it is called again if a dead rank turns out to be the cause.
+  std::function<void(const Fault&)> on_fault;
+  std::function<void()> every_few_seconds;
+};
+
+// One for a process: it takes over SIGINT and SIGTERM. Work counts as progress through pulse().
+class Watchdog {
+ public:
+  // Start it before MPI, whose start can hang too.
+  Watchdog(int rank, WatchdogOptions options);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
+
+  // Between these two, which all ranks call together, ranks also watch one another.
+  void attach(const World& world);
+  void detach();
+
+  // `probe` returns a failure of the communication library, or "". Pass nothing to remove it.
+  void set_probe(std::function<std::string()> probe);
+  // For a failure on this rank alone: has rank 0 record it, and ends the job.
+  [[noreturn]] void fail(const Fault& fault);
+
+ private:
+  struct Peer {
+    Beat beat;
+    double heard_at = 0;
+  };
+
+  void watch();
+  std::optional<Fault> find_fault();
+  void listen();
+  [[nodiscard]] std::optional<Fault> find_lost_rank() const;
+  [[nodiscard]] Fault describe_stall() const;
+  [[nodiscard]] std::string describe(int rank) const;
+  [[nodiscard]] double patience_seconds() const;
+  [[noreturn]] void end_after_signal(std::unique_lock<std::mutex>& lock);
+  [[noreturn]] void end(const Fault& fault, std::unique_lock<std::mutex>& lock);
+  Beat own_beat();
+
+  int rank_;
+  WatchdogOptions options_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool is_stopping_ = false;
+  std::vector<std::string> hosts_;
+  std::function<std::string()> probe_;
+  std::optional<Fault> own_fault_;
+  std::unique_ptr<Heartbeats> heartbeats_;
+  std::map<int, Peer> peers_;
+  // Time that this thread has seen pass, so that suspending the whole job blames no rank.
+  double watched_seconds_ = 0;
+  double progressed_at_ = 0;
+  uint64_t progress_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace trainbench

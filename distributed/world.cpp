@@ -1,0 +1,186 @@
+#include "distributed/world.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+
+#include "base/host.h"
+#include "base/pulse.h"
+#include "distributed/mpi_error.h"
+
+namespace trainbench {
+namespace {
+
+int number_in(const char* variable) {
+  return static_cast<int>(std::strtol(environment(variable).c_str(), nullptr, 10));
+}
+
+// Empty for success; else the problem's code, which is empty for bad input, and the message.
+std::string outcome_of(const std::function<void()>& work) {
+  try {
+    work();
+    return {};
+  } catch (const InputError& error) {
+    return fmt::format("\n{}", error.what());
+  } catch (const RunError& error) {
+    return fmt::format("{}\n{}", error.code(), error.what());
+  } catch (const std::exception& error) {
+    return fmt::format("internal_error\n{}", error.what());
+  }
+}
+
+}  // namespace
+
+Launcher detect_launcher() {
+  Launcher launcher{.provides_mpi = !environment("OMPI_COMM_WORLD_SIZE").empty() ||
+                                    !environment("PMIX_RANK").empty()};
+  // Open MPI, MPICH and Intel MPI, srun, and torchrun.
+  for (const auto& [size, rank] : {std::pair{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+                                   {"PMI_SIZE", "PMI_RANK"},
+                                   {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
+                                   {"WORLD_SIZE", "RANK"}}) {
+    if (number_in(size) < 1 || environment(rank).empty()) continue;
+    launcher.size = number_in(size);
+    launcher.rank = number_in(rank);
+    launcher.size_variable = size;
+    return launcher;
+  }
+  launcher.rank = number_in("PMIX_RANK");
+  return launcher;
+}
+
+World::World() : hosts_{host_name()} {}
+
+World::World(const Launcher& launcher) : World() {
+  int size = 1;
+  if (launcher.provides_mpi) {
+    const Waiting waiting;
+    int threading = 0;
+    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading), "MPI_Init");
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    uses_mpi_ = true;
+    allows_threads_ = threading == MPI_THREAD_MULTIPLE;
+  }
+  if (size < launcher.size) {
+    throw RunError("launcher_mismatch",
+                   "the launcher announced {} ranks ({}) but MPI sees {}; start the job with Open "
+                   "MPI's mpirun, or with srun --mpi=pmix",
+                   launcher.size, launcher.size_variable, size);
+  }
+  if (size == 1) return;
+  hosts_.resize(size);
+  hosts_ = all_gather(host_name());
+  // Containers on different machines can share a host name, so MPI is asked who shares memory.
+  MPI_Comm node = MPI_COMM_NULL;
+  int leader = rank_;
+  check_mpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node),
+            "MPI_Comm_split_type");
+  check_mpi(MPI_Bcast(&leader, 1, MPI_INT, 0, node), "MPI_Bcast");
+  MPI_Comm_free(&node);
+  const std::vector<double> leaders = all_gather(leader);
+  local_ranks_.clear();
+  nodes_ = 0;
+  for (int rank = 0; rank < size; ++rank) {
+    if (leaders[rank] == leader) local_ranks_.push_back(rank);
+    if (leaders[rank] == rank) ++nodes_;
+  }
+}
+
+void World::finalize() {
+  const Waiting waiting;
+  if (std::exchange(uses_mpi_, false)) check_mpi(MPI_Finalize(), "MPI_Finalize");
+}
+
+int World::local_rank() const {
+  return static_cast<int>(std::ranges::find(local_ranks_, rank_) - local_ranks_.begin());
+}
+
+std::string World::describe(int rank) const {
+  return fmt::format("rank {} on {}", rank, hosts_.at(rank));
+}
+
+void World::barrier() const {
+  const Waiting waiting;
+  if (size() > 1) check_mpi(MPI_Barrier(MPI_COMM_WORLD), "MPI_Barrier");
+}
+
+void World::sum(std::span<double> values) const {
+  if (size() == 1) return;
+  const Waiting waiting;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE,
+                          MPI_SUM, MPI_COMM_WORLD),
+            "MPI_Allreduce");
+}
+
+void World::broadcast(std::span<std::byte> bytes) const {
+  constexpr size_t kPiece = 4 << 20;  // Each is progress, which a slow link needs to show.
+  for (size_t done = 0; size() > 1 && done < bytes.size(); done += kPiece) {
+    const Waiting waiting;
+    const auto count = static_cast<int>(std::min(kPiece, bytes.size() - done));
+    check_mpi(MPI_Bcast(&bytes[done], count, MPI_BYTE, 0, MPI_COMM_WORLD), "MPI_Bcast");
+  }
+}
+
+std::string World::broadcast(std::string text) const {
+  size_t length = text.size();
+  broadcast(std::as_writable_bytes(std::span(&length, 1)));
+  text.resize(length);
+  broadcast(std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+std::vector<double> World::all_gather(double value) const {
+  std::vector<double> values(size(), value);
+  if (size() == 1) return values;
+  const Waiting waiting;
+  check_mpi(MPI_Allgather(&value, 1, MPI_DOUBLE, values.data(), 1, MPI_DOUBLE, MPI_COMM_WORLD),
+            "MPI_Allgather");
+  return values;
+}
+
+std::vector<std::string> World::all_gather(const std::string& text) const {
+  if (size() == 1) return {text};
+  const std::vector<double> gathered = all_gather(static_cast<double>(text.size()));
+  const std::vector<int> lengths(gathered.begin(), gathered.end());
+  std::vector<int> offsets(size());
+  std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), 0);
+  std::string all(offsets.back() + lengths.back(), '\0');
+  const Waiting waiting;
+  check_mpi(MPI_Allgatherv(text.data(), lengths[rank_], MPI_CHAR, all.data(), lengths.data(),
+                           offsets.data(), MPI_CHAR, MPI_COMM_WORLD),
+            "MPI_Allgatherv");
+  std::vector<std::string> texts;
+  texts.reserve(size());
+  for (int rank = 0; rank < size(); ++rank)
+    texts.push_back(all.substr(offsets[rank], lengths[rank]));
+  return texts;
+}
+
+void World::agree(const std::function<void()>& work) {
+  const std::vector<std::string> outcomes = all_gather(outcome_of(work));
+  const auto first = std::ranges::find_if_not(outcomes, &std::string::empty);
+  if (first == outcomes.end()) return;
+  has_agreed_on_error_ = true;
+  const std::string code = first->substr(0, first->find('\n'));
+  std::string message = first->substr(code.size() + 1);
+  if (first != outcomes.begin()) {
+    message = describe(static_cast<int>(first - outcomes.begin())) + ": " + message;
+  }
+  if (code.empty()) throw InputError("{}", message);
+  throw RunError(code, "{}", message);
+}
+
+Library mpi_library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> buffer{};
+  int length = 0;
+  MPI_Get_library_version(buffer.data(), &length);  // Allowed before MPI starts.
+  // "Open MPI v4.1.4, package: ..."
+  std::string text = buffer.data();
+  text.erase(0, text.find_first_of("0123456789"));
+  return {"mpi", text.substr(0, text.find_first_of(", \n")), loaded_library_path("libmpi.so")};
+}
+
+}  // namespace trainbench

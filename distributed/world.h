@@ -1,0 +1,73 @@
+// The ranks of a job, and the small exchanges that keep them in step.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/libraries.h"
+
+namespace trainbench {
+
+// What the launcher's environment says, which is known before MPI starts.
+struct Launcher {
+  int rank = 0;
+  int size = 1;
+  bool provides_mpi = false;
+  std::string size_variable;
+};
+
+Launcher detect_launcher();
+
+// Every member that exchanges anything must be called by all ranks.
+class World {
+ public:
+  // One rank, without MPI, whose start fails on hosts that have no ssh.
+  World();
+  // Starts MPI if the launcher provides it. Throws RunError if it sees another size than announced.
+  explicit World(const Launcher& launcher);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World() = default;
+
+  // Not left to the destructor: a rank that fails alone must not wait here for the others.
+  void finalize();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(hosts_.size()); }
+  [[nodiscard]] bool is_root() const { return rank_ == 0; }
+  [[nodiscard]] bool allows_threads() const { return allows_threads_; }
+  [[nodiscard]] const std::vector<std::string>& hosts() const { return hosts_; }  // By rank.
+  [[nodiscard]] const std::vector<int>& local_ranks() const { return local_ranks_; }
+  [[nodiscard]] int local_rank() const;
+  [[nodiscard]] int nodes() const { return nodes_; }
+  // "rank 3 on host-b".
+  [[nodiscard]] std::string describe(int rank) const;
+
+  void barrier() const;
+  void sum(std::span<double> values) const;
+  [[nodiscard]] std::string broadcast(std::string text) const;  // From rank 0, as is the next.
+  void broadcast(std::span<std::byte> bytes) const;
+  [[nodiscard]] std::vector<std::string> all_gather(const std::string& text) const;
+  [[nodiscard]] std::vector<double> all_gather(double value) const;
+
+  // Runs `work`, which must exchange nothing. If it throws on any rank, all throw the error of
+  // the lowest, so that it is reported once and nobody is left waiting.
+  void agree(const std::function<void()>& work);
+  [[nodiscard]] bool has_agreed_on_error() const { return has_agreed_on_error_; }
+
+ private:
+  bool uses_mpi_ = false;
+  bool allows_threads_ = false;
+  bool has_agreed_on_error_ = false;
+  int rank_ = 0;
+  int nodes_ = 1;
+  std::vector<std::string> hosts_;
+  std::vector<int> local_ranks_ = {0};
+};
+
+Library mpi_library();
+
+}  // namespace trainbench

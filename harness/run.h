@@ -1,0 +1,15 @@
+// `trainbench run` on one rank, from options to a filled-in record.
+#pragma once
+
+#include <cstdio>
+
+#include "harness/options.h"
+#include "harness/session.h"
+#include "results/log_printer.h"
+
+namespace trainbench {
+
+// `results` is where rank 0 prints a profile.
+void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE* results);
+
+}  // namespace trainbench

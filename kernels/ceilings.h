@@ -1,0 +1,25 @@
+// The memory and arithmetic rates that a device is measured to reach.
+#pragma once
+
+#include <algorithm>
+
+#include "graph/cost.h"
+#include "kernels/backend.h"
+
+namespace trainbench {
+
+struct Ceilings {
+  double bytes_per_second = 0;
+  double flops_per_second = 0;
+
+  // The roofline: no op that misses the cache can take less.
+  [[nodiscard]] double least_seconds(const Cost& work) const {
+    return std::max(work.bytes / bytes_per_second, work.flops / flops_per_second);
+  }
+};
+
+// Memory is timed on an in-place pass over `buffer_bytes`, which should outgrow the caches.
+// Arithmetic is the back end's own peak if it has one, else a large matrix product's rate.
+Ceilings measure_ceilings(Backend& backend, DataType type, int64_t buffer_bytes = 256 << 20);
+
+}  // namespace trainbench
