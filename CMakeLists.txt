@@ -8,6 +8,7 @@ option(TRAINBENCH_WERROR "Treat compiler warnings as errors" ON)
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
+include(cmake/cuda.cmake)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -7,12 +7,12 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "base/pulse.h"
-#include "harness/cuda_loader.h"
 #include "harness/environment.h"
 #include "harness/gpu_monitor.h"
 #include "harness/threads.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/module.h"
+#include "kernels/cuda_loader.h"
 #include "results/text.h"
 
 namespace trainbench {

@@ -151,7 +151,7 @@ void Job::describe(Record& record) const {
   }
   if (options.no_tune) record.settings["tune"] = false;
   if (options.narrow_allreduce) record.settings["allreduce_16bit"] = true;
-  if (options.profile || !options.trace.empty()) record.settings["profile"] = true;
+  if (options.profiles()) record.settings["profile"] = true;
 }
 
 Fields Job::fingerprint() const {

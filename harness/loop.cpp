@@ -83,8 +83,8 @@ void Loop::restore(const std::vector<float>& statistics) {
 
 double Loop::warm_up(bool captures) {
   const std::optional<int64_t> asked = job_.options.warmup;
-  // Capturing, and sizing the run, both need a step even when no warm-up is wanted.
-  if (asked == 0 && !captures && job_.total_steps()) return 0;
+  // Capturing, profiling and sizing the run each need a step even when no warm-up is wanted.
+  if (asked == 0 && !captures && !job_.options.profiles() && job_.total_steps()) return 0;
   pulse().begin("warm-up");
   bar_.say("warming up");
   const std::vector<float> statistics = trainer_.memory().read(Region::kStatistics);
@@ -152,10 +152,17 @@ void Loop::run_epoch(int64_t steps, int64_t total_steps, Measurement& result, Lo
     const Step step = timed_step(result.steps);
     trainer_.run(step);
     const bool is_last = position + 1 == steps;
-    if (is_last) backend_.synchronize();
     ++result.steps;
-    const double before = std::exchange(now.time, now_seconds());
-    result.step_times.add(now.time - before);
+    // The host runs a step ahead of a GPU, so what has just ended there is the step before.
+    const auto time_step = [&] {
+      const double before = std::exchange(now.time, now_seconds());
+      result.step_times.add(now.time - before);
+    };
+    if (!is_cuda_ || position > 0) time_step();
+    if (is_cuda_ && is_last) {
+      backend_.synchronize();
+      time_step();
+    }
     now.images += sampler_.global_count(position);
     now.own_images += std::ssize(step.images.indices);
 

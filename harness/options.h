@@ -49,6 +49,8 @@ struct RunOptions {
   bool profile = false;
   std::string trace;
   std::string rank_files;
+
+  [[nodiscard]] bool profiles() const { return profile || !trace.empty(); }
 };
 
 }  // namespace trainbench

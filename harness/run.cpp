@@ -69,7 +69,7 @@ int64_t load_starting_weights(World& world, const Job& job, ModelMemory& memory,
 void profile(const World& world, const Job& job, Device& device, Loop& loop, double step_seconds,
              std::FILE* results) {
   Profiler profiler(*device.backend, device.is_cuda);
-  const auto steps = step_seconds > 0 ? static_cast<int64_t>(kProfiledSeconds / step_seconds) : 1;
+  const auto steps = static_cast<int64_t>(kProfiledSeconds / step_seconds);
   loop.rehearse(std::clamp<int64_t>(steps, 1, kMostProfiledSteps), profiler);
   profiler.finish();
   if (job.options.profile) {
@@ -117,8 +117,7 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   Loop loop(session, job, device, *trainer, bar);
   const double step_seconds = loop.warm_up(device.can_capture() && !options.no_graph);
   bar.clear();
-  if (options.profile || !options.trace.empty())
-    profile(world, job, device, loop, step_seconds, results);
+  if (options.profiles()) profile(world, job, device, loop, step_seconds, results);
   const int64_t steps = job.total_steps()
                             ? *job.total_steps()
                             : std::max<int64_t>(std::llround(kSelfSizedSeconds / step_seconds),

@@ -1,4 +1,5 @@
-trainbench_library(kernels SOURCES ceilings.cpp resolve.cpp LINKS tb_graph)
+trainbench_library(kernels SOURCES ceilings.cpp cuda_loader.cpp resolve.cpp
+  LINKS tb_graph ${CMAKE_DL_LIBS})
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 # Debian's package files for these two ask for OpenCL and for libraries that it does not ship.
@@ -23,3 +24,7 @@ endif()
 trainbench_library(reference
   SOURCES reference/cases.cpp reference/check.cpp reference/numbers.cpp reference/ops.cpp
   LINKS tb_kernels)
+
+if(TRAINBENCH_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -44,7 +44,7 @@ struct Binding {
   [[nodiscard]] DataType type(TensorId id) const { return program.tensors[id].type; }
 };
 
-// Tuning times the candidates for each convolution, and overwrites the arena and the gradients.
+// Tuning times the candidates for each convolution, and overwrites its operands.
 enum class Tuning : uint8_t { kOff, kOn };
 enum class Lane : uint8_t { kCompute, kSide, kCommunication };
 enum class Phase : uint8_t { kInput, kCompute, kAllreduce, kUpdate };

@@ -1,6 +1,18 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Runs NAME_test, a test for a GPU, a second time on the emulated one.
+function(trainbench_emulated_test name label)
+  add_dependencies(${name}_test emulated_cuda)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       TEST_PREFIX Emulated. TEST_FILTER Gpu*
+                       PROPERTIES TIMEOUT 600 LABELS "${label}" ENVIRONMENT TRAINBENCH_CUDA_MODULE=${emulated_module})
+endfunction()
+
+if(TRAINBENCH_HAS_CUDA)
+  add_subdirectory(emulator)
+  set(emulated_module ${CMAKE_CURRENT_BINARY_DIR}/emulator/libemulated_cuda.so)
+endif()
 add_subdirectory(base)
 add_subdirectory(cli)
 add_subdirectory(fuzz)

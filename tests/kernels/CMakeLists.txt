@@ -1,2 +1,12 @@
 trainbench_test(cpu SOURCES cpu_test.cpp reference_test.cpp LINKS tb_cpu tb_reference tb_models
                 LABELS kernels)
+
+if(TRAINBENCH_HAS_CUDA)
+  trainbench_test(gpu_ops SOURCES gpu_ops_test.cpp LINKS tb_reference LABELS gpu)
+  trainbench_emulated_test(gpu_ops kernels)
+
+  # h100.json is written from the H100's published figures, in cuDNN's serialised form.
+  trainbench_test(cudnn_plans SOURCES cudnn_plans_test.cpp
+                  LINKS tb_cuda_plans tb_models ${TRAINBENCH_CUDA_LIBRARIES})
+  target_compile_definitions(cudnn_plans_test PRIVATE TRAINBENCH_H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100.json")
+endif()

@@ -1,4 +1,4 @@
-#include "harness/cuda_loader.h"
+#include "kernels/cuda_loader.h"
 
 #include <dlfcn.h>
 

@@ -1,0 +1,125 @@
+"""Compares trainbench's steps with PyTorch's in float64, from the same weights and batch.
+
+Options that it does not know, such as --device cuda, go to `trainbench run`. The exit status is
+1 if the loss, or the change in any weight or running statistic, is further off than --tolerance.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+import torch_models
+
+MASK32, MASK64 = 2**32 - 1, 2**64 - 1
+GOLDEN = 0x9E3779B97F4A7C15
+SEED, DROPOUT_STREAM = 1, 3
+
+
+def mix(z: int) -> int:
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & MASK64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB & MASK64
+    return z ^ z >> 31
+
+
+def scramble(x: torch.Tensor) -> torch.Tensor:
+    x = (x ^ x >> 16) * 0x7FEB352D & MASK32
+    x = (x ^ x >> 15) * 0x846CA68B & MASK32
+    return x ^ x >> 16
+
+
+class SameDropout(nn.Module):
+    """Drops the elements that trainbench does: see base/random.h and kernels/formulas.h."""
+
+    def __init__(self, rate: float, layer: int) -> None:
+        super().__init__()
+        self.rate, self.layer, self.step = rate, layer, 0
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        state = SEED
+        for stream in (DROPOUT_STREAM, self.step, 0):
+            state = mix(mix(state) + (stream + 1) * GOLDEN & MASK64)
+        self.step += 1
+        seed = mix(state + GOLDEN & MASK64) & MASK32
+        key = scramble(seed + scramble(torch.tensor(self.layer)) & MASK32)
+        hashes = scramble(torch.arange(x.numel()) * 0x9E3779B9 & MASK32 ^ key)
+        channels_last = x.movedim(1, -1)
+        kept = (hashes >= self.rate * 2**32).view(channels_last.shape).movedim(-1, 1)
+        return x * kept / (1 - self.rate)
+
+
+def starting_network(model: str) -> nn.Module:
+    network = torch_models.build(model)
+    for name, parameter in network.named_parameters():
+        # At the usual start, PyTorch's own fp32 gradients are 2% off its float64 ones.
+        if name.endswith("bn3.weight"):
+            nn.init.constant_(parameter, 0.1)
+    if model == "mnist-cnn":
+        network.dropout1, network.dropout2 = SameDropout(0.25, 8), SameDropout(0.5, 12)
+    return network
+
+
+def errors(options: argparse.Namespace, words: list[str], folder: Path) -> dict[str, float]:
+    """Each tensor's error as a share of how far PyTorch moved it, and the loss's."""
+    torch.manual_seed(options.data_seed)
+    network = starting_network(options.model)
+    size = 64 if options.model == "resnet50" else None
+    images = torch.randn(options.batch, *torch_models.image_shape(options.model, size))
+    labels = torch.randint(torch_models.class_count(options.model), (options.batch,))
+    save_file(network.state_dict(), folder / "before")
+    save_file({"images": images, "labels": labels}, folder / "batch")
+    command = [options.trainbench, "run", options.model, f"--data={folder}/batch", "--output=-"]
+    command += [f"--weights={folder}/before", f"--save={folder}/after", f"--lr={options.lr}"]
+    command += [f"--batch-size={options.batch}", f"--steps={options.steps}", "--warmup=1"]
+    done = subprocess.run([*command, *words], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+
+    network.double()
+    optimizer = torch_models.optimizer(options.model, network.parameters(), options.lr)
+    for _ in range(options.steps):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(network(images.double()), labels)
+        torch.autograd.backward(loss)
+        optimizer.step()
+        # Each step is a whole epoch here, after which this model's rate falls.
+        optimizer.param_groups[0]["lr"] *= 0.7 if options.model == "mnist-cnn" else 1
+
+    before, after = load_file(folder / "before"), load_file(folder / "after")
+    torch_models.build(options.model).load_state_dict(after)
+    found = {"loss": abs(json.loads(done.stdout)["metrics"]["train_loss"] / loss.item() - 1)}
+    for name, expected in network.state_dict().items():
+        moved = (expected - before[name]).double().norm()
+        found[name] = float((after[name] - expected).double().norm() / moved)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("model", choices=torch_models.MODELS)
+    parser.add_argument("--trainbench", required=True)
+    parser.add_argument("--tolerance", type=float, required=True)
+    parser.add_argument("--batch", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=1)
+    # Large, so that rounding a weight to fp32 is small beside its change.
+    parser.add_argument("--lr", type=float, default=10)
+    parser.add_argument("--data-seed", type=int, default=0)
+    options, words = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as folder:
+        found = errors(options, words, Path(folder))
+    worst = max(found, key=found.__getitem__)
+    print(
+        f"{options.model}: loss off by {found['loss']:.1e}; of {len(found) - 1} tensors, median "
+        f"{sorted(found.values())[len(found) // 2]:.1e}, worst {found[worst]:.1e} ({worst})"
+    )
+    sys.exit(0 if all(error <= options.tolerance for error in found.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""Runs trainbench and PyTorch on the same work, in alternation, and prints their ratio.
+
+Each of PyTorch's modes runs once; the fastest then alternates with trainbench for --rounds.
+The exit status is 1 if a ratio misses --min-speedup or --max-memory.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CPU_MODES = "eager,channels-last,compile,compile-channels-last"
+GPU_MODES = "eager,channels-last,compile-channels-last,cuda-graph"
+# The batch, the timed steps and the warm-up steps, by device and by whether it is ResNet-50.
+SIZES = {
+    ("cpu", True): (32, 3, 1),
+    ("cpu", False): (64, 150, 20),
+    ("cuda", True): (256, 40, 10),
+    ("cuda", False): (64, 2000, 50),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    rate: float
+    peak_bytes: float
+    libraries: dict[str, str]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("--trainbench", default=HERE.parent / "build/release/bin/trainbench")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--modes", help="PyTorch's modes to try, separated by commas")
+    parser.add_argument("--precision")
+    for name in ("--batch-size", "--steps", "--image-size", "--threads"):
+        parser.add_argument(name, type=int)
+    parser.add_argument("--ranks", type=int, default=1, help="above 1, PyTorch uses DDP over Gloo")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--mode-timeout", type=float, help="seconds before a mode is given up")
+    parser.add_argument("--min-speedup", type=float, default=0)
+    parser.add_argument("--max-memory", type=float, default=float("inf"))
+    return parser.parse_args()
+
+
+def shared_words(options: argparse.Namespace) -> list[str]:
+    batch, steps, warmup = SIZES[options.device, options.model == "resnet50"]
+    values = {
+        "--device": options.device,
+        "--precision": options.precision or ("fp16" if options.device == "cuda" else "fp32"),
+        "--batch-size": options.batch_size or batch,
+        "--steps": options.steps or steps,
+        "--warmup": warmup,
+        "--threads": options.threads or max(len(os.sched_getaffinity(0)) // options.ranks, 1),
+        "--image-size": options.image_size,
+    }
+    return [options.model, *(f"{name}={value}" for name, value in values.items() if value)]
+
+
+def measure(options: argparse.Namespace, mode: str | None, timeout: float | None = None) -> Sample:
+    """One launch of PyTorch in `mode`, or of trainbench if there is none."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(options.trainbench), "run", "--output=-"]
+        if mode:
+            command = [sys.executable, str(HERE / "torch_peer.py"), f"--mode={mode}"]
+            command.append(f"--rendezvous={folder}/ranks")
+        if options.ranks > 1:
+            launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
+            command = [*launcher, "-np", str(options.ranks), *command]
+        command += shared_words(options)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+    if done.returncode != 0:
+        raise subprocess.SubprocessError(f"status {done.returncode}: {done.stderr[-2000:]}")
+    result = json.loads(done.stdout.splitlines()[-1])
+    metrics = result["metrics"]
+    sample = Sample(metrics["images_per_sec"], metrics["peak_memory_bytes"], result["libraries"])
+    label = f"pytorch {mode}" if mode else "trainbench"
+    print(f"{label:32}{sample.rate:12.2f} images/s{sample.peak_bytes / 1e6:9.0f} MB", flush=True)
+    return sample
+
+
+def fastest_mode(options: argparse.Namespace) -> str:
+    modes = (options.modes or (GPU_MODES if options.device == "cuda" else CPU_MODES)).split(",")
+    if len(modes) == 1:
+        return modes[0]
+    rates: dict[str, float] = {}
+    for mode in modes:
+        try:
+            rates[mode] = measure(options, mode, options.mode_timeout).rate
+        except subprocess.SubprocessError as error:
+            print(f"pytorch {mode} did not run, and is left out: {error}", flush=True)
+    if not rates:
+        sys.exit("none of PyTorch's modes ran")
+    return max(rates, key=rates.__getitem__)
+
+
+def main() -> None:
+    options = parse()
+    print(*shared_words(options), f"on {options.ranks} rank(s)", flush=True)
+    best = fastest_mode(options)
+    samples: dict[str | None, list[Sample]] = {None: [], best: []}
+    for index in range(options.rounds):
+        for side in (None, best) if index % 2 == 0 else (best, None):
+            samples[side].append(measure(options, side))
+    rates = {side: statistics.median(s.rate for s in runs) for side, runs in samples.items()}
+    peaks = {side: statistics.median(s.peak_bytes for s in runs) for side, runs in samples.items()}
+    speedup, memory = rates[None] / rates[best], peaks[None] / peaks[best]
+    print(
+        f"{options.model}: {rates[None]:.2f} images/s against {rates[best]:.2f} for PyTorch "
+        f"{samples[best][0].libraries['torch']} {best}: {speedup:.2f}x the speed "
+        f"in {memory:.2f}x the memory (medians of {options.rounds})"
+    )
+    sys.exit(0 if speedup >= options.min_speedup and memory <= options.max_memory else 1)
+
+
+if __name__ == "__main__":
+    main()

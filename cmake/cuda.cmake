@@ -1,0 +1,62 @@
+# Finds the CUDA toolkit, cuDNN and NCCL, and sets TRAINBENCH_HAS_CUDA.
+
+set(TRAINBENCH_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO, ON (an error if it cannot be) or OFF")
+set(TRAINBENCH_HAS_CUDA OFF)
+if(NOT TRAINBENCH_CUDA)
+  return()
+endif()
+
+find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+set(missing "")
+if(CMAKE_CUDA_COMPILER)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_banner)
+  string(REGEX MATCH "release (([0-9]+)\\.[0-9]+)" nvcc_banner "${nvcc_banner}")
+  set(cuda_version ${CMAKE_MATCH_1})
+  set(TRAINBENCH_CUDA_MAJOR ${CMAKE_MATCH_2})
+  file(REAL_PATH ${CMAKE_CUDA_COMPILER} nvcc)
+  cmake_path(GET nvcc PARENT_PATH toolkit)
+  cmake_path(GET toolkit PARENT_PATH toolkit)
+  # Beside the toolkit first, then wherever CMAKE_PREFIX_PATH or the system has them.
+  set(hints ${toolkit} ${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux ${CMAKE_PREFIX_PATH})
+  foreach(part "CUDART;cuda_runtime_api.h;cudart;${TRAINBENCH_CUDA_MAJOR}" "CUDNN;cudnn_graph.h;cudnn;9" "NCCL;nccl.h;nccl;2")
+    list(POP_FRONT part name header library soversion)
+    find_path(${name}_INCLUDE_DIR ${header} HINTS ${hints} PATH_SUFFIXES include)
+    # Python wheels hold only the versioned name.
+    find_library(${name}_LIBRARY NAMES ${library} lib${library}.so.${soversion} NAMES_PER_DIR
+                 HINTS ${hints} PATH_SUFFIXES lib64 lib)
+    if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+      list(APPEND missing "lib${library}.so.${soversion} with its headers")
+    endif()
+  endforeach()
+  if(NOT cuda_version VERSION_GREATER_EQUAL 12)
+    set(missing "CUDA 12 or newer")
+  endif()
+else()
+  set(missing nvcc)
+endif()
+
+if(missing)
+  list(JOIN missing ", " missing)
+  if(TRAINBENCH_CUDA STREQUAL AUTO)
+    message(STATUS "No CUDA module, so this build trains on the CPU only. Missing: ${missing}")
+    return()
+  endif()
+  message(FATAL_ERROR "TRAINBENCH_CUDA is ON, but these are missing: ${missing}")
+endif()
+
+# One binary for each generation, which its later minor versions also run, and PTX for the rest.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(architectures 75-real 80-real 90)
+  if(TRAINBENCH_CUDA_MAJOR EQUAL 12)
+    list(PREPEND architectures 70-real)
+  endif()
+  if(cuda_version VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100-real 120-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU generations to build for")
+endif()
+set(CMAKE_CUDA_STANDARD 17)  # CMake 3.25 knows no later one.
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # Linked by hand, and shared: the image's own is what is measured.
+enable_language(CUDA)
+set(TRAINBENCH_HAS_CUDA ON)
+message(STATUS "CUDA module for CUDA ${cuda_version}, architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,29 @@
+# Plans stand apart, since cuDNN can build them with no device and none of our kernels.
+trainbench_library(cuda_plans SOURCES conv_graph.cpp descriptor.cpp plans.cpp runtime.cpp LINKS tb_kernels)
+target_include_directories(tb_cuda_plans SYSTEM PUBLIC
+  ${CUDART_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+
+# The host code is compiled once, for the real module and for the emulated one in tests/.
+add_library(tb_cuda_host OBJECT
+  backend.cpp convolutions.cpp engine_tuner.cpp ops.cpp selection.cpp staging.cpp
+  ${PROJECT_SOURCE_DIR}/distributed/nccl_communicator.cpp)
+target_link_libraries(tb_cuda_host PUBLIC tb_cuda_plans)
+
+set(kernels activation.cu gradient.cu optimizer.cu probes.cu statistics.cu)
+list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(TRAINBENCH_CUDA_KERNELS ${kernels} CACHE INTERNAL "")
+set(TRAINBENCH_CUDA_LIBRARIES ${CUDART_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY} CACHE INTERNAL "")
+
+add_library(trainbench_cuda MODULE ${kernels})
+set_target_properties(trainbench_cuda PROPERTIES
+  OUTPUT_NAME trainbench_cuda${TRAINBENCH_CUDA_MAJOR} LINKER_LANGUAGE CXX)
+set(flags --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills -Xfatbin=-compress-all)
+if(TRAINBENCH_WERROR)
+  list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error)
+endif()
+target_compile_options(trainbench_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
+target_link_libraries(trainbench_cuda PRIVATE tb_cuda_host ${TRAINBENCH_CUDA_LIBRARIES})
+if(NOT TRAINBENCH_SANITIZE)
+  target_link_options(trainbench_cuda PRIVATE LINKER:--no-undefined)
+endif()
+install(TARGETS trainbench_cuda LIBRARY DESTINATION lib/trainbench)

@@ -1,0 +1,186 @@
+// The CUDA back end: streams, memory, graph capture and clocks.
+#include <algorithm>
+#include <utility>
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#endif
+
+#include "kernels/cuda/ops.h"
+#include "kernels/cuda/selection.h"
+#include "kernels/cuda/staging.h"
+
+namespace trainbench::cuda {
+namespace {
+
+// Opens a range for Nsight, or with no label closes it.
+void annotate([[maybe_unused]] const char* label) {
+#ifdef NVTX_VERSION
+  static_cast<void>(label != nullptr ? nvtxRangePushA(label) : nvtxRangePop());
+#endif
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const CudaOptions& options)
+      : device_(select_device(options)),
+        partial_sums_(make_device_memory(partial_sum_floats(device_.multiprocessors) *
+                                         size_of(DataType::kF32))),
+        queue_{compute_.get(), storage_type(options.precision), device_.multiprocessors,
+               static_cast<float*>(partial_sums_.get())},
+        convolutions_(*this, queue_, side_.get(), options) {
+    // The first launch, which is where a build with no code for this GPU is found out.
+    mark_phase(queue_, clock(), -1);
+    synchronize();
+  }
+  ~CudaBackend() override { static_cast<void>(cudaStreamSynchronize(compute_.get())); }
+
+  [[nodiscard]] DeviceInfo info() const override { return device_.info; }
+  [[nodiscard]] int64_t free_bytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+    return static_cast<int64_t>(free);
+  }
+  // What is held now: a run keeps all that it allocates, and the tuner's trials are no part of it.
+  [[nodiscard]] int64_t peak_bytes() const override {
+    return allocated_bytes_ + convolutions_.workspace_bytes();
+  }
+
+  Buffer allocate(int64_t bytes) override {
+    DeviceMemory memory = make_device_memory(bytes);
+    check(cudaMemsetAsync(memory.get(), 0, bytes, compute_.get()), "cudaMemsetAsync");
+    allocated_bytes_ += bytes;
+    return {static_cast<std::byte*>(memory.release()), [this, bytes](std::byte* address) {
+              static_cast<void>(cudaStreamSynchronize(compute_.get()));
+              static_cast<void>(cudaFree(address));
+              allocated_bytes_ -= bytes;
+            }};
+  }
+  void write(void* device, std::span<const std::byte> host) override {
+    check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyHostToDevice, compute_.get()),
+          "cudaMemcpyAsync");
+    synchronize();
+  }
+  void read(std::span<std::byte> host, const void* device) override {
+    check(cudaMemcpyAsync(host.data(), device, host.size(), cudaMemcpyDeviceToHost, compute_.get()),
+          "cudaMemcpyAsync");
+    synchronize();
+  }
+  void stage(void* device, int64_t bytes, const std::function<void(std::byte*)>& fill) override {
+    staging_.stage(device, bytes, fill);
+  }
+
+  std::vector<Launch> bind(const Binding& binding, Tuning tuning) override {
+    std::vector<Launch> launches;
+    launches.reserve(binding.program.ops.size());
+    for (const Op& op : binding.program.ops)
+      launches.push_back(bind_op(binding, op, queue_, convolutions_, tuning));
+    return launches;
+  }
+
+  Launch capture(Launch step) override {
+    synchronize();
+    // Thread-local, so that NCCL's and the watchdog's threads may go on calling CUDA.
+    check(cudaStreamBeginCapture(compute_.get(), cudaStreamCaptureModeThreadLocal),
+          "cudaStreamBeginCapture");
+    cudaGraph_t graph = nullptr;
+    try {
+      step();
+    } catch (...) {
+      if (cudaStreamEndCapture(compute_.get(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      throw;
+    }
+    check(cudaStreamEndCapture(compute_.get(), &graph), "cudaStreamEndCapture");
+    const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
+    cudaGraphExec_t instance = nullptr;
+    check(cudaGraphInstantiateWithFlags(&instance, graph, cudaGraphInstantiateFlagUseNodePriority),
+          "cudaGraphInstantiateWithFlags");
+    const std::shared_ptr<CUgraphExec_st> executable(instance, Destroyer<cudaGraphExecDestroy>());
+    return [executable, stream = compute_.get()] {
+      check(cudaGraphLaunch(executable.get(), stream), "cudaGraphLaunch");
+    };
+  }
+
+  // Every other stream rejoins this one within the step that forked it.
+  void synchronize() override {
+    check(cudaStreamSynchronize(compute_.get()), "cudaStreamSynchronize");
+  }
+
+  void pace() override {
+    check(cudaEventRecord(this_step_.get(), compute_.get()), "cudaEventRecord");
+    check(cudaEventSynchronize(previous_step_.get()), "cudaEventSynchronize");
+    std::swap(this_step_, previous_step_);
+  }
+
+  void* fork_communication() override {
+    order_after(communication_.get(), compute_.get(), bucket_ready_);
+    return communication_.get();
+  }
+  void join_communication() override {
+    order_after(compute_.get(), communication_.get(), sums_done_);
+  }
+
+  void mark(Phase phase) override { mark_phase(queue_, clock(), static_cast<int>(phase)); }
+  PhaseSeconds take_phase_seconds() override {
+    PhaseClock totals{};
+    read(std::as_writable_bytes(std::span(&totals, 1)), clock());
+    mark_phase(queue_, clock(), -1);
+    PhaseSeconds seconds;
+    std::ranges::transform(totals.nanoseconds, seconds.begin(),
+                           [](uint64_t count) { return 1e-9 * static_cast<double>(count); });
+    return seconds;
+  }
+
+  void stamp(Lane lane, const char* label) override {
+    annotate(label);
+    cudaStream_t stream = lane == Lane::kCommunication ? communication_.get() : compute_.get();
+    if (lane == Lane::kSide) {
+      stream = side_.get();
+      // Side work starts when the compute stream reaches it, not when it is queued.
+      if (label != nullptr) order_after(stream, compute_.get(), bucket_ready_);
+    }
+    check(cudaEventRecord(stamps_.emplace_back(make_event(cudaEventDefault)).get(), stream),
+          "cudaEventRecord");
+  }
+  std::vector<double> take_stamps() override {
+    const std::vector<Event> stamps = std::exchange(stamps_, {});
+    std::vector<double> seconds;
+    for (const Event& stamp : stamps) {
+      float milliseconds = 0;
+      check(cudaEventSynchronize(stamp.get()), "cudaEventSynchronize");
+      check(cudaEventElapsedTime(&milliseconds, stamps.front().get(), stamp.get()),
+            "cudaEventElapsedTime");
+      seconds.push_back(1e-3 * milliseconds);
+    }
+    return seconds;
+  }
+
+ private:
+  [[nodiscard]] PhaseClock* clock() const { return static_cast<PhaseClock*>(clock_.get()); }
+
+  SelectedDevice device_;
+  // Sums go first, as other ranks wait for them; weight gradients last, as nothing does.
+  Stream communication_ = make_stream(2);
+  Stream compute_ = make_stream(1);
+  Stream side_ = make_stream(0);
+  DeviceMemory partial_sums_;
+  DeviceMemory clock_ = make_device_memory(sizeof(PhaseClock));
+  Queue queue_;
+  Convolutions convolutions_;
+  Staging staging_{compute_.get()};
+  Event bucket_ready_ = make_event();
+  Event sums_done_ = make_event();
+  Event this_step_ = make_event();
+  Event previous_step_ = make_event();
+  std::vector<Event> stamps_;
+  int64_t allocated_bytes_ = 0;
+};
+
+}  // namespace
+}  // namespace trainbench::cuda
+
+extern "C" trainbench::Backend* trainbench_make_cuda_backend(
+    const trainbench::CudaOptions& options) {
+  return new trainbench::cuda::CudaBackend(options);
+}

@@ -1,0 +1,28 @@
+// Describes a convolution op, with whatever is fused into it, as a graph of cuDNN operations.
+#pragma once
+
+#include <string>
+
+#include "graph/program.h"
+#include "kernels/cuda/descriptor.h"
+
+namespace trainbench::cuda {
+
+struct ConvOperand {
+  int64_t uid;
+  TensorId tensor;
+  bool is_output;
+};
+
+struct ConvGraph {
+  std::string key;  // Equal for ops that can share a plan.
+  bool is_fused = false;
+  std::vector<Descriptor> operations;
+  std::vector<ConvOperand> operands;
+};
+
+ConvGraph conv_graph(const Program& program, const Conv& op);
+ConvGraph conv_graph(const Program& program, const ConvDataGradient& op);
+ConvGraph conv_graph(const Program& program, const ConvWeightGradient& op);
+
+}  // namespace trainbench::cuda

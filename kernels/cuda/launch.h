@@ -1,0 +1,60 @@
+// The host-side entry to each of our own kernels. CUDA sources include this, so it stays C++17.
+//
+// Activations have `Queue::type`. A tensor has fewer than 2^31 elements, in whole channel groups.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/arguments.h"
+
+namespace trainbench::cuda {
+
+struct Queue {
+  cudaStream_t stream;
+  DataType type;
+  int multiprocessors;
+  float* partial_sums;  // partial_sum_floats() of them, shared by all kernels on the stream.
+};
+
+int64_t partial_sum_floats(int multiprocessors);
+// Wider tensors could overrun the partial sums.
+constexpr int64_t kMaxSummedChannels = 1 << 20;
+
+// Throws, naming `call`. Defined with the other error handling, which needs C++20.
+void check(cudaError_t status, const char* call);
+
+void convert_images(const Queue& queue, const ImageArgs& args);
+void activate(const Queue& queue, const ActivateArgs& args);
+void activate_pool(const Queue& queue, const PoolArgs& args);
+void average_pool(const Queue& queue, const Shape& input, const void* x, void* y);
+void average_pool_gradient(const Queue& queue, const Shape& input, const void* dy, void* dx);
+void dropout(const Queue& queue, const DropoutArgs& args);
+
+// `narrow_affine` stores the scale and shift in the activations' type, for cuDNN's prologue.
+void norm_from_batch(const Queue& queue, const StatisticsArgs& args, bool narrow_affine);
+void norm_from_running(const Queue& queue, const StatisticsArgs& args);
+void gather_gradient(const Queue& queue, const GradientArgs& args);
+void norm_gradient(const Queue& queue, const GradientArgs& args);
+
+void loss(const Queue& queue, const LossArgs& args);
+void widen(const Queue& queue, const void* x, float* y, int64_t count);
+void narrow(const Queue& queue, const float* x, void* y, int64_t count);
+void check_overflow(const Queue& queue, const float* gradients, int64_t count, StepState* state);
+void update(const Queue& queue, const UpdateArgs& args);
+void adjust_loss_scale(const Queue& queue, StepState* state);
+
+// The device's own clock, which unlike an event survives being replayed.
+struct PhaseClock {
+  uint64_t last_nanoseconds;
+  uint64_t nanoseconds[4];  // NOLINT(modernize-avoid-c-arrays)
+};
+// A negative phase restarts the clock.
+void mark_phase(const Queue& queue, PhaseClock* clock, int phase);
+
+// For the tuner. The values are odd eighths between -1 and 1, which every type holds exactly.
+void fill_noise(const Queue& queue, void* x, int64_t count, uint32_t seed);
+// Adds the squares of (actual - expected) to sums[0], and those of expected to sums[1].
+void add_squared_error(const Queue& queue, const void* actual, const void* expected, int64_t count,
+                       double* sums);
+
+}  // namespace trainbench::cuda

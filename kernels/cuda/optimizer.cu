@@ -1,0 +1,159 @@
+// The loss, and everything between the gradients and the next step's weights.
+#include "kernels/cuda/device.cuh"
+
+namespace trainbench::cuda {
+namespace {
+
+constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+
+// A warp an image.
+template <typename T>
+__global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
+  const int row = static_cast<int>(first_item() / kWarp);
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  if (row >= args.rows) return;
+  const T* logits = static_cast<const T*>(args.logits) + (row * args.width);
+  float best = -INFINITY;
+  int best_class = args.classes;
+  for (int c = lane; c < args.classes; c += kWarp) {
+    if (const auto logit = static_cast<float>(logits[c]); logit > best) {
+      best = logit;
+      best_class = c;
+    }
+  }
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    const float other = __shfl_xor_sync(kWholeWarp, best, distance);
+    const int other_class = __shfl_xor_sync(kWholeWarp, best_class, distance);
+    if (other > best || (other == best && other_class < best_class)) {
+      best = other;
+      best_class = other_class;
+    }
+  }
+  float sum = 0;
+  for (int c = lane; c < args.classes; c += kWarp)
+    sum += expf(static_cast<float>(logits[c]) - best);
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    sum += __shfl_xor_sync(kWholeWarp, sum, distance);
+
+  const int label = args.labels[row];
+  if (lane == 0) {
+    atomicAdd(&args.state->loss_sum,
+              static_cast<double>(logf(sum) + (best - static_cast<float>(logits[label]))));
+    if (best_class == label)
+      atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct), 1ULL);
+  }
+  if (args.d_logits == nullptr) return;
+  const float weight = args.controls->loss_weight * args.state->loss_scale;
+  T* gradient = static_cast<T*>(args.d_logits) + (row * args.width);
+  for (int c = lane; c < args.width; c += kWarp) {
+    const float share = c < args.classes ? expf(static_cast<float>(logits[c]) - best) / sum : 0;
+    gradient[c] = static_cast<T>((share - (c == label ? 1.0F : 0.0F)) * weight);
+  }
+}
+
+template <typename From, typename To>
+__global__ void __launch_bounds__(kThreads)
+    convert_kernel(const void* x, void* y, unsigned groups) {
+  for (unsigned item = first_item(); item < groups; item += item_step())
+    store<To>(load<From>(x, item), y, item);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    check_overflow_kernel(const float* gradients, unsigned groups, StepState* state) {
+  // Zero times a finite number is zero; times anything else it is NaN.
+  float probe = 0;
+  for (unsigned item = first_item(); item < groups; item += item_step()) {
+    const Group g = load<float>(gradients, item);
+#pragma unroll
+    for (const float value : g.lane) probe = fmaf(value, 0, probe);
+  }
+  if (probe != 0) atomicOr(&state->overflow, 1);
+}
+
+template <typename T, OptimizerKind kKind>
+__global__ void __launch_bounds__(kThreads) update_kernel(UpdateArgs args) {
+  if (args.state->overflow != 0) return;
+  const float rate = args.controls->learning_rate;
+  const float unscale = 1 / args.state->loss_scale;
+  for (unsigned item = first_item(); item < args.count / kChannelGroup; item += item_step()) {
+    const Group weight = load<float>(args.weights, item);
+    const Group scaled = load<float>(args.gradients, item);
+    const Group old = load<float>(args.moment, item);
+    const Group g = each([&](int i) {
+      return fmaf(weight.lane[i], args.optimizer.weight_decay, scaled.lane[i] * unscale);
+    });
+    Group step;
+    if constexpr (kKind == OptimizerKind::kSgd) {
+      step = each([&](int i) { return fmaf(old.lane[i], args.optimizer.momentum, g.lane[i]); });
+      store<float>(step, args.moment, item);
+    } else {
+      const auto decayed = [](const Group& mean, const Group& value) {
+        return each([&](int i) {
+          return (kAdadeltaRho * mean.lane[i]) +
+                 ((1 - kAdadeltaRho) * value.lane[i] * value.lane[i]);
+        });
+      };
+      const Group past = load<float>(args.second_moment, item);
+      const Group moment = decayed(old, g);
+      step = each([&](int i) {
+        return g.lane[i] *
+               sqrtf((past.lane[i] + kAdadeltaEpsilon) / (moment.lane[i] + kAdadeltaEpsilon));
+      });
+      store<float>(moment, args.moment, item);
+      store<float>(decayed(past, step), args.second_moment, item);
+    }
+    const Group moved = each([&](int i) { return fmaf(-rate, step.lane[i], weight.lane[i]); });
+    store<float>(moved, args.weights, item);
+    if (args.narrow_weights != nullptr) store<T>(moved, args.narrow_weights, item);
+  }
+}
+
+__global__ void __launch_bounds__(kThreads) adjust_loss_scale_kernel(StepState* state) {
+  if (threadIdx.x == 0) trainbench::adjust_loss_scale(*state);
+}
+
+}  // namespace
+
+void loss(const Queue& queue, const LossArgs& args) {
+  const dim3 grid(static_cast<unsigned>(divide_up(args.rows, kThreads / kWarp)));
+  with_type(queue.type, [&](auto is) {
+    launch(queue, loss_kernel<typename decltype(is)::Type>, grid, 0, args);
+  });
+}
+
+void widen(const Queue& queue, const void* x, float* y, int64_t count) {
+  const int64_t groups = count / kChannelGroup;
+  with_type(queue.type, [&](auto is) {
+    launch(queue, convert_kernel<typename decltype(is)::Type, float>, flat_grid(queue, groups), 0,
+           x, y, groups);
+  });
+}
+
+void narrow(const Queue& queue, const float* x, void* y, int64_t count) {
+  const int64_t groups = count / kChannelGroup;
+  with_type(queue.type, [&](auto is) {
+    launch(queue, convert_kernel<float, typename decltype(is)::Type>, flat_grid(queue, groups), 0,
+           x, y, groups);
+  });
+}
+
+void check_overflow(const Queue& queue, const float* gradients, int64_t count, StepState* state) {
+  const int64_t groups = count / kChannelGroup;
+  launch(queue, check_overflow_kernel, flat_grid(queue, groups), 0, gradients, groups, state);
+}
+
+void update(const Queue& queue, const UpdateArgs& args) {
+  with_type(queue.type, [&](auto is) {
+    using T = typename decltype(is)::Type;
+    launch(queue,
+           args.optimizer.kind == OptimizerKind::kSgd ? update_kernel<T, OptimizerKind::kSgd>
+                                                      : update_kernel<T, OptimizerKind::kAdadelta>,
+           flat_grid(queue, args.count / kChannelGroup), 0, args);
+  });
+}
+
+void adjust_loss_scale(const Queue& queue, StepState* state) {
+  launch(queue, adjust_loss_scale_kernel, dim3(1), 0, state);
+}
+
+}  // namespace trainbench::cuda

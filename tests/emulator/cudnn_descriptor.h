@@ -1,0 +1,61 @@
+// A cuDNN descriptor as the double keeps it: the attributes that were set, and nothing else.
+#pragma once
+
+#include <cudnn.h>
+
+#include <cstring>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "tests/emulator/device.h"
+
+namespace trainbench::emulator {
+
+struct Described;
+using DescribedList = std::vector<std::shared_ptr<const Described>>;
+
+struct Attribute {
+  cudnnBackendAttributeType_t type;
+  std::vector<char> bytes;
+  DescribedList descriptors;
+};
+
+struct Described {
+  using Name = cudnnBackendAttributeName_t;
+
+  cudnnBackendDescriptorType_t type;
+  std::map<Name, Attribute> attributes;
+  bool is_final = false;
+
+  [[nodiscard]] const Attribute& at(Name name) const {
+    if (!attributes.contains(name))
+      violation("cuDNN attribute " + std::to_string(name) + " was never set");
+    return attributes.at(name);
+  }
+  template <typename T>
+  [[nodiscard]] std::vector<T> values(Name name) const {
+    const std::vector<char>& bytes = at(name).bytes;
+    require(!bytes.empty() && bytes.size() % sizeof(T) == 0, "a cuDNN attribute of the wrong type");
+    std::vector<T> result(bytes.size() / sizeof(T));
+    std::memcpy(static_cast<void*>(result.data()), bytes.data(), bytes.size());
+    return result;
+  }
+  template <typename T>
+  [[nodiscard]] T value(Name name) const {
+    return values<T>(name).front();
+  }
+  [[nodiscard]] const Described& child(Name name) const { return *at(name).descriptors.at(0); }
+};
+
+struct Execution {
+  std::map<int64_t, void*> pointers;  // By tensor id.
+  bool rounds_to_tf32 = false;
+  double convolution_gain = 1;  // Anything else plants a fault, as does the next.
+  double mean_gain = 1;
+};
+
+// Interprets the operations in order, in float64, from their descriptors alone.
+void execute_graph(const Described& graph, const Execution& execution);
+
+}  // namespace trainbench::emulator

@@ -1,0 +1,33 @@
+// What the emulated GPU pretends to be, read from TRAINBENCH_EMULATE: "sm=70,threads=reverse".
+//
+//   threads=forward|reverse|shuffle   the order in which a kernel's threads and blocks run
+//   streams=early|late                whether work on a second stream runs first or last
+//   gpus=N, sm=N                      devices, and their compute capability
+//   driver=N, runtime=N, cudnn=N      versions, as each library numbers them
+//   memory_mb=N, error=N              free memory; the status of cudaGetDeviceCount
+//   wrong_engine=N, wrong_fusion=1    that engine's results, or every epilogue's, are wrong
+//   no_fusion=1                       cuDNN offers no fused engine
+//   nccl_error=N, nccl_wrong=RANK     NCCL fails after N sums; that rank's sums are wrong
+#pragma once
+
+#include <cstdlib>
+#include <sstream>
+#include <string>
+
+namespace trainbench::emulator {
+
+inline std::string setting(const std::string& name) {
+  const char* all = std::getenv("TRAINBENCH_EMULATE");
+  std::istringstream items(all == nullptr ? "" : all);
+  for (std::string item; std::getline(items, item, ',');) {
+    if (item.starts_with(name + "=")) return item.substr(name.size() + 1);
+  }
+  return {};
+}
+
+inline int setting(const std::string& name, int absent) {
+  const std::string text = setting(name);
+  return text.empty() ? absent : std::stoi(text);
+}
+
+}  // namespace trainbench::emulator

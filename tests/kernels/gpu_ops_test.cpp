@@ -1,0 +1,35 @@
+#include "kernels/reference/check.h"
+#include "tests/support/gpu.h"
+
+namespace trainbench {
+namespace {
+
+class GpuOps : public GpuTest, public testing::WithParamInterface<Precision> {};
+
+TEST_P(GpuOps, MatchTheReference) {
+  const Precision precision = GetParam();
+  const Fusion highest = precision == Precision::kFp16 ? Fusion::kFull : Fusion::kKernels;
+  const auto cases = reference::odd_cases(storage_type(precision), {.pad_images = true}, highest);
+  for (const std::string order : {"forward", "reverse", "shuffle"}) {
+    const std::unique_ptr<Backend> backend = open(precision, "threads=" + order);
+    if (!backend) GTEST_SKIP() << "this GPU lacks the precision";
+    for (const reference::OpCase& op_case : cases) {
+      // A convolution has no threads of ours to reorder.
+      if (order != "forward" && op_case.name.starts_with("conv") &&
+          !op_case.name.starts_with("convert"))
+        continue;
+      try {
+        EXPECT_EQ(reference::check(*backend, op_case, precision), "")
+            << op_case.name << ", " << order;
+      } catch (const RunError& error) {
+        if (is_emulated() || std::string(error.code()) != "unsupported") throw;
+      }
+    }
+    if (!is_emulated()) break;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuOps, every_precision(), precision_name);
+
+}  // namespace
+}  // namespace trainbench
