@@ -24,6 +24,7 @@ add_subdirectory(datasets)
 add_subdirectory(harness)
 add_subdirectory(results)
 add_subdirectory(thresholds)
+add_subdirectory(launch)
 add_subdirectory(cli)
 
 if(TRAINBENCH_TESTS)

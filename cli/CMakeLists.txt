@@ -7,7 +7,10 @@ trainbench_library(cli
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(trainbench
+  ab.cpp
   check.cpp
+  compare.cpp
+  history.cpp
   import.cpp
   main.cpp
   measuring.cpp
@@ -15,5 +18,5 @@ add_executable(trainbench
   run_summary.cpp
   thresholds.cpp
 )
-target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_thresholds)
+target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_launch tb_thresholds)
 install(TARGETS trainbench)

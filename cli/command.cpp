@@ -37,6 +37,12 @@ double read_seconds(const std::string& text) {
   return seconds;
 }
 
+double read_time(const std::string& text) {
+  const auto time = parse_time(text);
+  if (!time) throw InputError("expected a time such as 2026-03-01T02:00:00Z, not {}", quote(text));
+  return *time;
+}
+
 double read_percentage(const std::string& text) {
   const bool marked = text.ends_with('%');
   const double value = parse_real(text.substr(0, text.size() - (marked ? 1 : 0))).value_or(NAN);

@@ -30,6 +30,7 @@ struct RealRange {
 int64_t read_integer(const std::string& text, IntegerRange range);
 double read_real(const std::string& text, RealRange range);
 double read_seconds(const std::string& text);
+double read_time(const std::string& text);
 double read_percentage(const std::string& text);
 std::string read_choice(const std::string& text, const Strings& choices);
 std::pair<std::string, std::string> read_assignment(const std::string& text);

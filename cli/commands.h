@@ -5,7 +5,10 @@
 
 namespace trainbench {
 
+Command ab_command();
 Command check_command();
+Command compare_command();
+Command history_command();
 Command import_command();
 Command run_command();
 Command thresholds_command();

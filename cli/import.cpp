@@ -4,7 +4,6 @@
 #include "cli/identity.h"
 #include "cli/import_options.h"
 #include "results/console.h"
-#include "results/time.h"
 
 namespace trainbench {
 namespace {
@@ -15,6 +14,19 @@ struct Options {
   ImportOptions reading;
   IdentityOptions identity;
 };
+
+void declare_metric_patterns(Command& command, MetricPatterns& patterns) {
+  const auto add_pattern = [&patterns](const std::string& text) {
+    const auto [name, expression] = read_assignment(text);
+    patterns.add(name, expression);
+  };
+  command
+      .add("--metric", "NAME=REGEX", "Read a metric: the first group of the last match",
+           add_pattern)
+      .repeatable = true;
+  command.add("--metric-definitions", "FILE", "The same from SageMaker's JSON",
+              [&patterns](const std::string& path) { patterns.add_definitions(path); });
+}
 
 int import_one(const Options& options) {
   std::error_code ignored;
@@ -40,18 +52,13 @@ Command import_command() {
   auto& options = command.state<Options>();
   command.text("LOG", "LOG", options.log, "The log, gzipped or not; - is standard input");
   command.text("--output", "FILE|DIR/|-", options.output, "Default: standard output");
-  declare_metric_patterns(command, "--metric", options.reading.patterns);
+  declare_metric_patterns(command, options.reading.patterns);
   declare_import_options(command, options.reading);
   command.integer("--exit-status", options.reading.exit_status, {.min = -255},
                   "The job's exit status; any but 0 is invalid");
-  command.add("--started-at", "TIME", "Default: the log's first timestamp",
-              [&options](const std::string& text) {
-                options.reading.started_at = parse_time(text);
-                if (!options.reading.started_at) {
-                  throw InputError("expected a time such as 2026-03-01T02:00:00Z, not {}",
-                                   quote(text));
-                }
-              });
+  command.add(
+      "--started-at", "TIME", "Default: the log's first timestamp",
+      [&options](const std::string& text) { options.reading.started_at = read_time(text); });
   options.identity.declare(command);
   command.action = [&options] { return import_one(options); };
   return command;

@@ -35,18 +35,4 @@ void declare_import_options(Command& command, ImportOptions& options) {
   command.integer("--steps", options.steps, {.min = 1}, "A log with fewer is invalid");
 }
 
-void declare_metric_patterns(Command& command, const std::string& option_name,
-                             MetricPatterns& patterns) {
-  const auto add_pattern = [&patterns](const std::string& text) {
-    const auto [name, expression] = read_assignment(text);
-    patterns.add(name, expression);
-  };
-  command
-      .add(option_name, "NAME=REGEX", "Read a metric: the first group of the last match",
-           add_pattern)
-      .repeatable = true;
-  command.add("--metric-definitions", "FILE", "The same from SageMaker's JSON",
-              [&patterns](const std::string& path) { patterns.add_definitions(path); });
-}
-
 }  // namespace trainbench

@@ -7,8 +7,5 @@
 namespace trainbench {
 
 void declare_import_options(Command& command, ImportOptions& options);
-// --metric NAME=REGEX, under `option_name`, and --metric-definitions.
-void declare_metric_patterns(Command& command, const std::string& option_name,
-                             MetricPatterns& patterns);
 
 }  // namespace trainbench

@@ -11,6 +11,17 @@ void declare_metric_choice(Command& command, std::vector<MetricChoice>& metrics)
   metric.repeatable = true;
 }
 
+void declare_comparison(Command& command, CompareOptions& options) {
+  command.percentage("--tolerance", options.tolerance, "The slowdown to allow; default 2%");
+  command.real("--min-speedup", options.min_speedup, {.min = 1, .max = 1000},
+               "Pass only a proven gain of this factor, such as 1.05");
+  command.add("--noise", "P%", "The known standard deviation between runs",
+              [&options](const std::string& text) {
+                options.noise = read_percentage(text);
+                if (options.noise == 0.0) throw InputError("expected more than 0");
+              });
+}
+
 void JudgingOptions::declare(Command& command) {
   command.flag("--json", json_, "Print the verdict as JSON");
   command.texts("--report", "FILE", reports_, "Also write .json, .md, .xml (JUnit), .csv or .html");

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "cli/command.h"
+#include "results/compare.h"
 #include "results/expectations.h"
 #include "results/metrics.h"
 #include "results/report/report.h"
@@ -12,6 +13,9 @@ namespace trainbench {
 
 // --metric NAME, repeatable.
 void declare_metric_choice(Command& command, std::vector<MetricChoice>& metrics);
+
+// --tolerance, --min-speedup and --noise.
+void declare_comparison(Command& command, CompareOptions& options);
 
 class JudgingOptions {
  public:

@@ -84,6 +84,25 @@ std::set<std::string> varying_fields(const std::vector<Fields>& identities) {
 
 }  // namespace
 
+bool has_positive(const Record& run, std::string_view metric) {
+  const double* value = run.metrics.find(metric);
+  return value != nullptr && *value > 0;
+}
+
+std::vector<double> values_of(const Runs& runs, std::string_view metric) {
+  std::vector<double> values;
+  for (const Record* run : runs) {
+    if (const double* value = run->metrics.find(metric)) values.push_back(*value);
+  }
+  return values;
+}
+
+Metrics metrics_in(const Runs& runs) {
+  Metrics metrics;
+  for (const Record* run : runs) metrics.update(run->metrics);
+  return metrics;
+}
+
 std::string canonical_text(const Fields& fields) {
   Strings terms;
   for (const auto& [name, value] : fields) {
@@ -126,6 +145,26 @@ std::vector<Difference> environment_differences(const Runs& before, const Runs& 
         {.field = "hosts", .before = shown(hosts_before), .after = shown(hosts_after)});
   }
   return differences;
+}
+
+std::vector<Difference> series_differences(const Record& before, const Record& after) {
+  std::vector<Difference> differences = configuration_differences({&before}, {&after});
+  for (Difference& difference : environment_differences({&before}, {&after})) {
+    if (difference.field.starts_with("settings.") || difference.field == "build.framework") {
+      differences.push_back(std::move(difference));
+    }
+  }
+  if (lower(before.series) != lower(after.series)) {
+    differences.push_back(
+        {.field = "series", .before = quote(before.series), .after = quote(after.series)});
+  }
+  return differences;
+}
+
+Strings texts_of(const std::vector<Difference>& differences) {
+  Strings texts;
+  for (const Difference& difference : differences) texts.push_back(difference.text());
+  return texts;
 }
 
 Strings distinct_names(const Runs& records) {

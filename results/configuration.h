@@ -11,6 +11,13 @@ namespace trainbench {
 
 using Runs = std::vector<const Record*>;
 
+// Ratios and logarithms need a positive value, and 0 is how some writers say "not measured".
+bool has_positive(const Record& run, std::string_view metric);
+// From the runs that have the metric.
+std::vector<double> values_of(const Runs& runs, std::string_view metric);
+// Every metric that any of the runs has.
+Metrics metrics_in(const Runs& runs);
+
 // Equal for fields that mean the same, in whatever order, case and quoting they were written.
 std::string canonical_text(const Fields& fields);
 
@@ -27,10 +34,15 @@ struct Difference {
   [[nodiscard]] std::string text() const;
 };
 
+Strings texts_of(const std::vector<Difference>& differences);
+
 // Each lists the fields whose values differ between two groups of runs.
 std::vector<Difference> configuration_differences(const Runs& before, const Runs& after);
 // Build, libraries and their paths, settings and hosts.
 std::vector<Difference> environment_differences(const Runs& before, const Runs& after);
+
+// Why two records are of different series.
+std::vector<Difference> series_differences(const Record& before, const Record& after);
 
 // A short name for what each record measured, with the fields that tell like ones apart.
 Strings distinct_names(const Runs& records);

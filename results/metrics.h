@@ -13,6 +13,11 @@ namespace trainbench {
 
 enum class Better : uint8_t { kHigher, kLower };
 
+constexpr double sign_of(Better better) { return better == Better::kHigher ? 1 : -1; }
+constexpr std::string_view name_of(Better better) {
+  return better == Better::kHigher ? "higher" : "lower";
+}
+
 // The first of these that a record has is its main metric.
 const Strings& known_metrics();
 

@@ -28,12 +28,6 @@ std::string first_non_finite(const Metrics& metrics) {
   return "";
 }
 
-std::string file_name_for(const Record& record) {
-  std::string model = text_of(record.workload, "model").substr(0, 40);
-  std::ranges::replace_if(model, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
-  return unique_name(record.started_at, model) + ".json";
-}
-
 }  // namespace
 
 void Record::invalidate(std::string code, std::string message, std::optional<int> rank) {
@@ -94,7 +88,13 @@ std::string unique_name(std::optional<double> time, std::string_view label) {
   std::string stamp = time ? format_time(*time) : "undated";
   std::erase_if(stamp, [](char c) { return c == '-' || c == ':'; });
   std::random_device random;
-  return fmt::format("{}-{}-{:08x}{:04x}", stamp, label, random(), random() & 0xFFFF);
+  return fmt::format("{}-{}-{:08x}{:04x}", stamp, slug(label), random(), random() & 0xFFFF);
+}
+
+std::optional<double> time_in_unique_name(std::string_view name) {
+  if (name.size() < 16) return std::nullopt;
+  return parse_time(fmt::format("{}-{}-{}:{}:{}", name.substr(0, 4), name.substr(4, 2),
+                                name.substr(6, 5), name.substr(11, 2), name.substr(13, 3)));
 }
 
 RecordOutput::RecordOutput(const std::string& destination) : standard_output_(destination == "-") {
@@ -121,7 +121,9 @@ void RecordOutput::write(const Record& record) {
   if (standard_output_ && !std::exchange(printed_, true)) {
     print_output(to_json_text(record, -1) + "\n");
   }
-  if (path_.empty() && !folder_.empty()) path_ = folder_ / file_name_for(record);
+  if (path_.empty() && !folder_.empty()) {
+    path_ = folder_ / (unique_name(record.started_at, text_of(record.workload, "model")) + ".json");
+  }
   if (!path_.empty()) write_file(path_, to_json_text(record) + "\n");
 }
 

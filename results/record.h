@@ -87,6 +87,7 @@ std::string to_json_text(const Record& record, int indent = 2);
 
 // "20260301T020000Z-LABEL-RANDOM": sorts by time, and concurrent jobs never share one.
 std::string unique_name(std::optional<double> time, std::string_view label);
+std::optional<double> time_in_unique_name(std::string_view name);
 
 // Where a record goes: a file, a uniquely named file in a folder, or standard output.
 class RecordOutput {

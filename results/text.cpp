@@ -145,6 +145,12 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string slug(std::string_view text) {
+  std::string result = lower(trim(text).substr(0, 40));
+  std::ranges::replace_if(result, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
+  return result;
+}
+
 std::string quote(std::string_view text) {
   return fmt::format("'{}{}'", printable(text.substr(0, kLongestQuoted)),
                      text.size() > kLongestQuoted ? "..." : "");

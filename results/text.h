@@ -31,6 +31,8 @@ std::string suggestion(std::string_view name, const Strings& names);
 // Valid UTF-8 on one line, with control characters spelled out so that they cannot drive a
 // terminal.
 std::string printable(std::string_view text);
+// At most 40 lower-case letters, digits and dashes, for a file name or an id.
+std::string slug(std::string_view text);
 // The text in quotes, cut short if it is long.
 std::string quote(std::string_view text);
 // Six significant digits, with no exponent at everyday sizes.

@@ -1,8 +1,10 @@
 #include "thresholds/check.h"
 
 #include <cmath>
+#include <map>
 
 #include "results/metrics.h"
+#include "results/report/sections.h"
 
 namespace trainbench {
 namespace {
@@ -145,6 +147,29 @@ class Check {
   const double* value_;
 };
 
+void add_sections(const Runs& records, Report& report) {
+  constexpr size_t kMostMargins = 50;
+  IntervalChart margins{.title = "How far each result is inside its limit"};
+  for (const Finding* finding : report.by_severity()) {
+    const Json* margin = finding->data.find("margin");
+    if (margin == nullptr || margins.rows.size() == kMostMargins) continue;
+    margins.rows.push_back({.label = finding->subject + ": " + finding->metric,
+                            .verdict = finding->verdict,
+                            .change = margin->scalar()->number().value_or(0)});
+  }
+  if (!margins.rows.empty()) report.sections.push_back({"Margins", {margins}});
+  std::map<std::string, Runs> by_series;
+  for (const Record* record : records) by_series[series_key(*record)].push_back(record);
+  Runs firsts;
+  for (const auto& [key, runs] : by_series) firsts.push_back(runs.front());
+  const Strings names = distinct_names(firsts);
+  std::vector<RunGroup> groups;
+  for (const auto& [key, runs] : by_series)
+    groups.push_back({.name = names[groups.size()], .runs = runs});
+  add_run_sections(groups, report);
+  add_environment_section(groups, report);
+}
+
 }  // namespace
 
 Report empty_check_report() {
@@ -184,7 +209,7 @@ Report check_records(const RecordSet& set, const Thresholds& thresholds,
                      const Expectations& expectations) {
   Report report = empty_check_report();
   report.notes = set.notes;
-  std::vector<const Record*> records;
+  Runs records;
   for (const Record& record : set.records) {
     records.push_back(&record);
     if (const std::string stale = expectations.staleness(record); !stale.empty()) {
@@ -198,6 +223,7 @@ Report check_records(const RecordSet& set, const Thresholds& thresholds,
   }
   expectations.report_absent(set.absent, report);
   expectations.report_unmet(records, report);
+  add_sections(records, report);
   return report;
 }
 

@@ -44,7 +44,7 @@ std::optional<Version> minor_version(const Record& record) {
 
 // A prediction bound for one more run, and never one that a given run would have missed.
 double limit_for(const std::vector<double>& logs, Better better, const DeriveOptions& options) {
-  const double sign = better == Better::kHigher ? -1 : 1;
+  const double sign = -sign_of(better);
   const auto count = static_cast<double>(logs.size());
   double distance = std::abs(std::log1p(sign * options.margin.value_or(options.min_margin)));
   if (!options.margin) {
@@ -67,8 +67,7 @@ class Deriver {
   void add_table(const std::string& name, const Runs& runs, const MetricChoice& metric) {
     std::map<std::optional<Version>, Runs, std::greater<>> by_version;
     for (const Record* run : runs) {
-      const double* value = run->metrics.find(metric.name);
-      if (value != nullptr && *value > 0) by_version[minor_version(*run)].push_back(run);
+      if (has_positive(*run, metric.name)) by_version[minor_version(*run)].push_back(run);
     }
     if (by_version.empty()) notes.push_back(fmt::format("{}: no run has {}", name, metric.name));
     Json rows;
@@ -135,7 +134,7 @@ Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptio
   const Strings names = distinct_names(firsts);
   auto name = names.begin();
   for (const auto& [key, runs] : series) {
-    for (const MetricChoice& metric : metrics_to_judge(options.metrics, runs.front()->metrics)) {
+    for (const MetricChoice& metric : metrics_to_judge(options.metrics, metrics_in(runs))) {
       deriver.add_table(*name, runs, metric);
     }
     ++name;

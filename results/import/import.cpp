@@ -60,6 +60,10 @@ class Importer {
 
   // A record that is the whole file, over any number of lines.
   void read_whole(std::string_view text) {
+    // `cat run.json` amid a job's other output.
+    const size_t start = text.starts_with("{\n") ? 0 : text.find("\n{\n");
+    const size_t end = text.rfind("\n}");
+    if (start < end && end != std::string_view::npos) text = text.substr(start, end + 2 - start);
     const bool looks_like_json = trim(text).find_first_of("{[/#") == 0 &&
                                  lower(text).find("\"workload\"") != std::string::npos;
     if (!looks_like_json || own_record_ || opening_ || last_match_line_ > 0) return;

@@ -16,6 +16,7 @@ Renderer renderer_for(const std::filesystem::path& path) {
   if (extension == ".md") return to_markdown;
   if (extension == ".xml") return to_junit;
   if (extension == ".csv") return to_csv;
+  if (extension == ".html") return to_html;
   throw InputError("{}: a report's name must end in .json, .md, .xml, .csv or .html",
                    path.string());
 }

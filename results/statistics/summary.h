@@ -6,6 +6,9 @@
 
 namespace trainbench {
 
+// Logarithms that differ by less than this are equal: a result exactly at its tolerance passes.
+inline constexpr double kRounding = 1e-12;
+
 // The sample must not be empty.
 double mean(std::span<const double> values);
 double median(std::vector<double> values);

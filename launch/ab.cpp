@@ -1,0 +1,155 @@
+#include "launch/ab.h"
+
+#include <array>
+
+#include "launch/process.h"
+#include "results/configuration.h"
+#include "results/console.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Side {
+  std::string name;
+  std::string command;
+  RecordSet results;
+};
+
+std::string outcome_of(const Record& record, const CompareOptions& options) {
+  if (soundness(record) != Verdict::kPass) return why_unsound(record);
+  for (const MetricChoice& metric : metrics_to_judge(options.metrics, record.metrics)) {
+    const double* value = record.metrics.find(metric.name);
+    if (value != nullptr) return fmt::format("{} {}", metric.name, show_number(*value));
+  }
+  return "done";
+}
+
+class Experiment {
+ public:
+  explicit Experiment(const AbOptions& options)
+      : options_(options),
+        group_(unique_name(current_time(), "ab")),
+        folder_(options.folder.empty() ? group_ : options.folder),
+        sides_{Side{"baseline", options.baseline}, Side{"candidate", options.candidate}} {
+    for (const Side& side : sides_) RecordOutput((folder_ / side.name / "").string());
+  }
+
+  Report run(Expectations expectations) {
+    print_diagnostic("ab", "records and logs go to " + folder_.string());
+    int done = 0;
+    while (done < options_.pairs && run_pair(done)) {
+      if (++done == 1 && !is_worth_going_on()) break;
+    }
+    Report report = empty_ab_report();
+    expectations.now = current_time();
+    // The first half of an interrupted pair has no partner, but must not hide that it broke.
+    for (Side& side : sides_) {
+      std::vector<Record>& records = side.results.records;
+      if (std::ssize(records) > done && soundness(records.back()) == Verdict::kPass)
+        records.pop_back();
+    }
+    if (done == 0) {
+      report.add_problem(Verdict::kInconclusive, "ab", "interrupted before one pair was complete");
+    } else {
+      report = compare(sides_[0].results, sides_[1].results, options_.comparing, expectations);
+      report.command = "ab";
+    }
+    if (timed_out_) mark_timeout(report);
+    if (done < options_.pairs) {
+      report.notes.push_back(fmt::format("{} after {} of {} pairs",
+                                         supervisor_.interrupted() ? "interrupted" : "stopped",
+                                         done, options_.pairs));
+    }
+    return report;
+  }
+
+ private:
+  // The order swaps each time (AB, BA, AB...), so that a drift in the machine favours neither side.
+  bool run_pair(int pair) {
+    return launch(sides_.at(pair % 2), pair) && launch(sides_.at(1 - pair % 2), pair);
+  }
+
+  // A first pair that is broken or not comparable means a mistake in a command, not bad luck.
+  [[nodiscard]] bool is_worth_going_on() const {
+    const Record& baseline = sides_[0].results.records.front();
+    const Record& candidate = sides_[1].results.records.front();
+    return soundness(baseline) == Verdict::kPass && soundness(candidate) == Verdict::kPass &&
+           !is_instrumented(baseline) &&
+           configuration_key(baseline) == configuration_key(candidate);
+  }
+
+  static void mark_timeout(Report& report) {
+    for (Finding& finding : report.findings) {
+      if (finding.verdict == Verdict::kInvalid) finding.verdict = Verdict::kTimeout;
+    }
+  }
+
+  // False if it was interrupted; then only the log is kept.
+  bool launch(Side& side, int pair) {
+    if (supervisor_.interrupted()) return false;
+    const std::string stem = fmt::format("{}-{:02}", group_, pair + 1);
+    const fs::path log = folder_ / side.name / (stem + ".log");
+    const std::string progress = fmt::format("pair {}/{}, {}", pair + 1, options_.pairs, side.name);
+    print_diagnostic("ab", progress + ": running");
+    const double started_at = current_time();
+    // Each launch tunes afresh, so that the luck of tuning counts as noise.
+    const Exit exit = supervisor_.run({.command = side.command,
+                                       .log = log,
+                                       .environment = {{"TRAINBENCH_TUNING_CACHE", "off"}},
+                                       .timeout_seconds = options_.timeout_seconds});
+    if (exit.interrupted) return false;
+    Record record = read_outcome(log, exit);
+    if (!record.started_at) record.started_at = started_at;
+    record.group = group_;
+    record.pair = stem;
+    record.log = log.filename();
+    record.source = fs::path(log).replace_extension(".json");
+    RecordOutput(record.source).write(record);
+    print_diagnostic("ab",
+                     fmt::format("{}: {} ({})", progress, outcome_of(record, options_.comparing),
+                                 format_duration(exit.seconds)));
+    side.results.records.push_back(std::move(record));
+    return true;
+  }
+
+  Record read_outcome(const fs::path& log, const Exit& exit) {
+    ImportOptions reading = options_.reading;
+    reading.exit_status = exit.status;
+    Record record{.workload = {{"model", kUnknownModel}}};
+    try {
+      record = import_log(log, reading);
+    } catch (const InputError& error) {
+      record.invalidate("unreadable_log", error.what());
+    }
+    if (exit.timed_out) {
+      timed_out_ = true;
+      record.status = Status::kTimeout;
+      record.problems.insert(record.problems.begin(),
+                             {.code = "timeout", .message = "--timeout was reached"});
+    }
+    return record;
+  }
+
+  const AbOptions& options_;
+  std::string group_;
+  fs::path folder_;
+  std::array<Side, 2> sides_;
+  Supervisor supervisor_;
+  bool timed_out_ = false;
+};
+
+}  // namespace
+
+Report empty_ab_report() {
+  Report report = empty_compare_report();
+  report.command = "ab";
+  return report;
+}
+
+Report run_ab(const AbOptions& options, const Expectations& expectations) {
+  return Experiment(options).run(expectations);
+}
+
+}  // namespace trainbench

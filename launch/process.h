@@ -1,0 +1,51 @@
+// Runs shell commands as children that can be timed out or interrupted, with all they started.
+#pragma once
+
+#include <csignal>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "results/fields.h"
+
+namespace trainbench {
+
+struct Launch {
+  std::string command;        // For bash with pipefail, or for sh where there is no bash.
+  std::filesystem::path log;  // Takes standard output and standard error.
+  Fields environment;         // On top of this process's.
+  std::optional<double> timeout_seconds;
+};
+
+struct Exit {
+  int status = 0;  // 128 + the signal, if one ended it.
+  bool timed_out = false;
+  bool interrupted = false;
+  double seconds = 0;
+};
+
+// While one exists, SIGINT, SIGTERM and SIGHUP stop the running child instead of this process.
+// For a program with one thread.
+class Supervisor {
+ public:
+  Supervisor();
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor();
+
+  // A child that must stop gets SIGTERM, and SIGKILL ten seconds or a second interruption later.
+  Exit run(const Launch& launch);
+
+  // Whether one of those signals has come, during a launch or between two.
+  bool interrupted();
+
+ private:
+  // Waits up to `seconds` for a signal; true if it was an interruption.
+  bool wait(double seconds);
+
+  sigset_t watched_{};
+  sigset_t previous_{};
+  bool interrupted_ = false;
+};
+
+}  // namespace trainbench

@@ -1,0 +1,34 @@
+// `history`: judges each series' newest night, dates its shifts, and records decisions about it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/expectations.h"
+#include "results/history/series.h"
+#include "results/report/report.h"
+
+namespace trainbench {
+
+struct HistoryOptions {
+  std::vector<MetricChoice> metrics;  // Empty for each series' main metric.
+  double tolerance = 0.02;
+};
+
+Report empty_history_report();
+Report judge_history(const RecordSet& set, const HistoryOptions& options,
+                     const Expectations& expectations);
+
+struct DecisionRequest {
+  std::string kind;
+  std::string series;  // An id, the start of one, or a series name; it must pick out one series.
+  std::string reason;
+  std::optional<double> through;  // Decide as of this time, not of the newest run.
+};
+
+// Throws InputError.
+Decision decide(const RecordSet& set, const DecisionRequest& request,
+                const HistoryOptions& options);
+
+}  // namespace trainbench

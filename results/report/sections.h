@@ -1,0 +1,29 @@
+// The figures that any set of runs gives: scaling, step times, ranks and environment.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "results/configuration.h"
+#include "results/report/report.h"
+
+namespace trainbench {
+
+struct RunGroup {
+  std::string name;
+  Runs runs;      // Of one configuration; not empty.
+  Runs baseline;  // What they were compared with, if anything.
+};
+
+void add_run_sections(const std::vector<RunGroup>& groups, Report& report);
+
+// Each group's build and libraries, for a report that has no two sides to set against each other.
+void add_environment_section(const std::vector<RunGroup>& groups, Report& report);
+
+// Adds nothing if there are no differences.
+void add_differences(const std::string& title, const std::vector<Difference>& differences,
+                     Section& section);
+
+Json to_json(const std::vector<Difference>& differences);
+
+}  // namespace trainbench

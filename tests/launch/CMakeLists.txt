@@ -1,0 +1,1 @@
+trainbench_pytest(test_ab.py)
