@@ -3,8 +3,9 @@ find_package(CLI11 REQUIRED)
 trainbench_library(cli
   SOURCES command.cpp identity.cpp import_options.cpp judging.cpp parser.cpp
   LINKS tb_results CLI11::CLI11)
-# A command line is parsed once, and optimising CLI11 takes longer than it could ever save.
-set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 is slow to optimise. Not -O0: the linker would then pick this file's unoptimised copies of
+# std::string's functions for the whole program.
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(trainbench
   ab.cpp

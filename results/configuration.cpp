@@ -97,6 +97,10 @@ std::vector<double> values_of(const Runs& runs, std::string_view metric) {
   return values;
 }
 
+const Record& newest_of(const Runs& runs) {
+  return **std::ranges::max_element(runs.rbegin(), runs.rend(), {}, &Record::started_at);
+}
+
 Metrics metrics_in(const Runs& runs) {
   Metrics metrics;
   for (const Record* run : runs) metrics.update(run->metrics);
@@ -138,6 +142,7 @@ std::vector<Difference> environment_differences(const Runs& before, const Runs& 
   add_differences("libraries", &Record::libraries, before, after, differences);
   add_differences("library_paths", &Record::library_paths, before, after, differences);
   add_differences("settings", &Record::settings, before, after, differences);
+  add_differences("environment", &Record::environment, before, after, differences);
   const Values hosts_before = host_names(before);
   const Values hosts_after = host_names(after);
   if (hosts_before != hosts_after && !hosts_before.empty() && !hosts_after.empty()) {
@@ -186,6 +191,20 @@ Strings distinct_names(const Runs& records) {
     }
   }
   return names;
+}
+
+std::vector<NamedRuns> by_series(const Runs& runs) {
+  std::map<std::string, Runs> by_key;
+  for (const Record* run : runs) by_key[series_key(*run)].push_back(run);
+  std::vector<NamedRuns> groups;
+  Runs firsts;
+  for (auto& [key, members] : by_key) {
+    firsts.push_back(members.front());
+    groups.push_back({.runs = std::move(members)});
+  }
+  const Strings names = distinct_names(firsts);
+  for (size_t i = 0; i < groups.size(); ++i) groups[i].name = names[i];
+  return groups;
 }
 
 std::string build_name(const Record& record) {

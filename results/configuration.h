@@ -15,6 +15,8 @@ using Runs = std::vector<const Record*>;
 bool has_positive(const Record& run, std::string_view metric);
 // From the runs that have the metric.
 std::vector<double> values_of(const Runs& runs, std::string_view metric);
+// The last of those that started latest.
+const Record& newest_of(const Runs& runs);
 // Every metric that any of the runs has.
 Metrics metrics_in(const Runs& runs);
 
@@ -38,7 +40,7 @@ Strings texts_of(const std::vector<Difference>& differences);
 
 // Each lists the fields whose values differ between two groups of runs.
 std::vector<Difference> configuration_differences(const Runs& before, const Runs& after);
-// Build, libraries and their paths, settings and hosts.
+// Build, libraries and their paths, settings, environment (the transport is there) and hosts.
 std::vector<Difference> environment_differences(const Runs& before, const Runs& after);
 
 // Why two records are of different series.
@@ -46,6 +48,13 @@ std::vector<Difference> series_differences(const Record& before, const Record& a
 
 // A short name for what each record measured, with the fields that tell like ones apart.
 Strings distinct_names(const Runs& records);
+
+struct NamedRuns {
+  std::string name;
+  Runs runs;
+};
+// Groups runs by series_key(), keeping their order.
+std::vector<NamedRuns> by_series(const Runs& runs);
 
 // The build in a few words: its image, or else its framework, version and commit.
 std::string build_name(const Record& record);

@@ -50,6 +50,7 @@ std::string to_strict(std::string_view text) {
     } else if (first == ' ' || first == '\t' || first == '\n' || first == '\r') {
       strict += first;
       length = 1;
+      while (length < text.size() && text[length] == ' ') ++length;  // Indentation is half a file.
     } else if (first == '/' || first == '\0') {
       return strict + first + '?';  // The parser refuses this; a NUL would look like the end.
     } else {

@@ -15,6 +15,7 @@ const Fields* section_named(const Record& record, std::string_view name) {
   if (name == "build") return &record.build;
   if (name == "hardware") return &record.hardware;
   if (name == "libraries") return &record.libraries;
+  if (name == "environment") return &record.environment;
   return name == "labels" ? &record.labels : nullptr;
 }
 

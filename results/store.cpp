@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "results/configuration.h"
 #include "results/record_json.h"
 #include "results/text_stream.h"
 
@@ -16,6 +17,12 @@ bool has_record_name(const fs::path& path) {
   std::string name = lower(path.filename().string());
   if (name.ends_with(".gz")) name.resize(name.size() - 3);
   return name.ends_with(".json") || name.ends_with(".jsonl");
+}
+
+void drop_rank_details(Record& record) {
+  record.ranks = std::vector<Fields>();
+  record.tuning = Fields();
+  for (Host& host : record.hosts) host.devices = Strings();
 }
 
 class Loader {
@@ -89,7 +96,17 @@ class Loader {
       copies_.push_back(record.source);
     } else {
       set_.records.push_back(std::move(record));
+      keep_details_of_newest();
     }
+  }
+
+  void keep_details_of_newest() {
+    size_t other = set_.records.size() - 1;
+    const auto [entry, is_first] = newest_.try_emplace(series_key(set_.records.back()), other);
+    if (is_first) return;
+    size_t& newest = entry->second;
+    if (set_.records[other].started_at >= set_.records[newest].started_at) std::swap(other, newest);
+    drop_rank_details(set_.records[other]);
   }
 
   // Two runs may well agree in every figure, but not in their start as well.
@@ -100,8 +117,11 @@ class Loader {
     std::vector<size_t>& alike = by_content_[{*record.started_at, sum}];
     for (const size_t index : alike) {
       Record other = set_.records[index];
-      other.source = record.source;
-      if (other == record) return true;
+      Record thin = record;
+      thin.source = other.source;
+      drop_rank_details(other);
+      drop_rank_details(thin);
+      if (other == thin) return true;
     }
     constexpr size_t kMostCompared = 8;  // Keeps the cost linear whatever the records hold.
     if (alike.size() < kMostCompared) alike.push_back(set_.records.size());
@@ -118,6 +138,7 @@ class Loader {
   Strings copies_;
   std::set<std::string> visited_;
   std::set<std::string> sources_;
+  std::map<std::string, size_t> newest_;  // By series.
   std::map<std::pair<double, double>, std::vector<size_t>> by_content_;
 };
 

@@ -26,7 +26,9 @@ struct RecordSet {
 
 // A folder is searched to any depth for .json and .jsonl files, gzipped or not, in name order.
 // Hidden files, and trainbench's own reports and tables, are passed over. A copy of a run that was
-// read already is dropped with a note: it is not a second sample.
+// read already is dropped with a note: it is not a second sample. Only the newest run of each
+// series keeps its `ranks`, `tuning` and devices, which grow with the job and which only a report
+// shows.
 RecordSet load_records(const Strings& paths);
 
 }  // namespace trainbench

@@ -1,7 +1,6 @@
 #include "thresholds/check.h"
 
 #include <cmath>
-#include <map>
 
 #include "results/metrics.h"
 #include "results/report/sections.h"
@@ -158,14 +157,9 @@ void add_sections(const Runs& records, Report& report) {
                             .change = margin->scalar()->number().value_or(0)});
   }
   if (!margins.rows.empty()) report.sections.push_back({"Margins", {margins}});
-  std::map<std::string, Runs> by_series;
-  for (const Record* record : records) by_series[series_key(*record)].push_back(record);
-  Runs firsts;
-  for (const auto& [key, runs] : by_series) firsts.push_back(runs.front());
-  const Strings names = distinct_names(firsts);
   std::vector<RunGroup> groups;
-  for (const auto& [key, runs] : by_series)
-    groups.push_back({.name = names[groups.size()], .runs = runs});
+  for (const auto& [name, runs] : by_series(records))
+    groups.push_back({.name = name, .runs = runs});
   add_run_sections(groups, report);
   add_environment_section(groups, report);
 }

@@ -118,7 +118,7 @@ class Deriver {
 
 Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptions& options) {
   Deriver deriver(options);
-  std::map<std::string, Runs> series;
+  Runs good;
   for (const Record& record : records) {
     if (soundness(record) != Verdict::kPass) {
       deriver.notes.push_back(fmt::format("left out {}: {}", record.source, why_unsound(record)));
@@ -126,18 +126,13 @@ Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptio
       deriver.notes.push_back(
           fmt::format("left out {}: it was profiled or captured", record.source));
     } else {
-      series[series_key(record)].push_back(&record);
+      good.push_back(&record);
     }
   }
-  Runs firsts;
-  for (const auto& [key, runs] : series) firsts.push_back(runs.front());
-  const Strings names = distinct_names(firsts);
-  auto name = names.begin();
-  for (const auto& [key, runs] : series) {
+  for (const auto& [name, runs] : by_series(good)) {
     for (const MetricChoice& metric : metrics_to_judge(options.metrics, metrics_in(runs))) {
-      deriver.add_table(*name, runs, metric);
+      deriver.add_table(name, runs, metric);
     }
-    ++name;
   }
   Proposal proposal{.notes = deriver.notes, .too_few_runs = deriver.too_few_runs};
   if (!deriver.tables.is_null()) {

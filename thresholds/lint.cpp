@@ -95,7 +95,8 @@ class Linter {
 
   // A key that spells out its section is taken to be meant.
   void check_key(const std::string& key) {
-    const Strings sections{"labels", "workload", "settings", "build", "hardware", "libraries"};
+    const Strings sections{"labels",   "workload",  "settings",   "build",
+                           "hardware", "libraries", "environment"};
     const size_t dot = key.find('.');
     if (dot == std::string::npos) {
       check_name("unknown-key", "key", key, known_keys());

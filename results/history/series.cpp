@@ -12,10 +12,10 @@
 namespace trainbench {
 namespace {
 
-// The model, and 32 bits folded from the FNV-1a hash of the key.
-std::string id_of(const Record& record, const std::string& key) {
+// The model, and 32 bits folded from the FNV-1a hash of the series key.
+std::string id_of(const Record& record) {
   uint64_t hash = 14695981039346656037U;
-  for (const unsigned char byte : key) hash = (hash ^ byte) * 1099511628211U;
+  for (const unsigned char byte : series_key(record)) hash = (hash ^ byte) * 1099511628211U;
   return fmt::format("{}-{:08x}", slug(text_of(record.workload, "model")),
                      static_cast<uint32_t>(hash ^ (hash >> 32)));
 }
@@ -123,10 +123,9 @@ bool Series::is_retired() const {
 }
 
 std::vector<Series> gather_series(const RecordSet& set) {
-  std::map<std::string, Runs> by_key;
+  Runs usable;
   for (const Record& record : set.records) {
-    if (record.started_at && !is_instrumented(record))
-      by_key[series_key(record)].push_back(&record);
+    if (record.started_at && !is_instrumented(record)) usable.push_back(&record);
   }
   std::map<std::string, std::vector<Decision>> decisions;
   for (const auto& path : set.decisions) {
@@ -134,17 +133,13 @@ std::vector<Series> gather_series(const RecordSet& set) {
     decisions[decision.series].push_back(std::move(decision));
   }
   std::vector<Series> all;
-  Runs firsts;
-  for (auto& [key, runs] : by_key) {
-    firsts.push_back(runs.front());
-    Series& series = all.emplace_back(Series{.id = id_of(*runs.front(), key)});
+  for (auto& [name, runs] : by_series(usable)) {
+    Series& series = all.emplace_back(Series{.id = id_of(*runs.front()), .name = name});
     series.nights = nights_of(std::move(runs));
     series.decisions = decisions[series.id];
     std::ranges::sort(series.decisions, {},
                       [](const Decision& d) { return std::pair(d.sequence, d.decided_at); });
   }
-  const Strings names = distinct_names(firsts);
-  for (size_t i = 0; i < all.size(); ++i) all[i].name = names[i];
   return all;
 }
 

@@ -40,6 +40,15 @@ void strip_controls(std::string& text) {
   text.resize(kept);
 }
 
+// Spares an undated log a regular expression on every line.
+bool has_date_dashes(std::string_view text) {
+  for (size_t at = text.find('-'); at != kNone && at + 3 < text.size();
+       at = text.find('-', at + 1)) {
+    if (is_digit(text[at + 1]) && text[at + 3] == '-') return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Scan& Scan::after(std::string_view word) {
@@ -125,7 +134,7 @@ std::optional<double> timestamp_of(const Line& line) {
   const std::string_view head = line.raw.substr(0, 128);
   std::string stamp;
   std::string zone;
-  if (head.find('-') == kNone || !RE2::PartialMatch(std::string(head), pattern, &stamp, &zone)) {
+  if (!has_date_dashes(head) || !RE2::PartialMatch(std::string(head), pattern, &stamp, &zone)) {
     return std::nullopt;
   }
   const auto time = parse_time(stamp + zone);

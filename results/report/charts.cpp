@@ -116,7 +116,7 @@ std::string label_below(double percent, const std::string& text) {
 
 std::string grid(const LineChart& chart, const Axis& x, const Axis& y) {
   std::string svg;
-  for (const double tick : y.ticks(6)) {
+  for (const double tick : y.ticks(7)) {
     svg += fmt::format(R"(<line class="grid" x1="0" x2="100%" y1="{0:.2f}%" y2="{0:.2f}%"/>)"
                        R"(<text x="-6" y="{0:.2f}%" dy="4" text-anchor="end">{1}</text>)",
                        100 - y.percent(tick), show_number(tick + 0.0));

@@ -91,7 +91,7 @@ void add_ranks(const RunGroup& group, Section& section) {
   if (const auto rate = typical(group.runs, "images_per_sec_per_rank")) {
     grid.title += fmt::format(": {} images/s a rank", show_number(*rate));
   }
-  const Record& run = *group.runs.back();
+  const Record& run = newest_of(group.runs);
   for (const Host& host : run.hosts) {
     Strings problems;
     for (const Problem& problem : run.problems) {
@@ -102,6 +102,14 @@ void add_ranks(const RunGroup& group, Section& section) {
                          problems.empty() ? "none" : join(problems, "; ")});
   }
   if (!grid.rows.empty()) section.figures.emplace_back(std::move(grid));
+  // Ranks wait for each other in the allreduce, so a slow one shows in its compute time.
+  BarChart chart{.title = group.name + ": compute_ms by rank", .unit = "ms"};
+  for (const Fields& rank : run.ranks) {
+    const auto value = parse_real(text_of(rank, "compute_ms"));
+    if (value)
+      chart.bars.push_back({text_of(rank, "rank") + " on " + text_of(rank, "host"), *value});
+  }
+  if (chart.bars.size() > 1) section.figures.emplace_back(std::move(chart));
 }
 
 }  // namespace
@@ -119,7 +127,7 @@ void add_run_sections(const std::vector<RunGroup>& groups, Report& report) {
 void add_environment_section(const std::vector<RunGroup>& groups, Report& report) {
   Section section{.title = "Environment"};
   for (const RunGroup& group : groups) {
-    const Record& run = *group.runs.back();
+    const Record& run = newest_of(group.runs);
     Grid grid{.title = group.name, .columns = {"field", "value"}};
     const auto add = [&](const char* title, const Fields& fields) {
       for (const auto& [name, value] : fields)
@@ -129,6 +137,7 @@ void add_environment_section(const std::vector<RunGroup>& groups, Report& report
     add("build", run.build);
     add("libraries", run.libraries);
     add("settings", run.settings);
+    add("environment", run.environment);
     add("labels", run.labels);
     if (!grid.rows.empty()) section.figures.emplace_back(std::move(grid));
   }

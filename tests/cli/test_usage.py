@@ -2,6 +2,7 @@ import re
 import subprocess
 
 import pytest
+
 from support.program import PROGRAM, record, refusal, trainbench, write
 
 

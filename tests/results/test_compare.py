@@ -2,6 +2,7 @@ import math
 import shutil
 
 import pytest
+
 from support.program import record, refusal, trainbench, verdict, write
 
 STEADY = [1000, 1004, 996, 1002, 998]
@@ -187,10 +188,12 @@ def test_it_says_what_changed():
         scaled(0.9),
         libraries={"nccl": "2.22", "cuda": "12.6"},
         settings={"comm": "mpi"},
+        environment={"transport": "socket"},
         metrics={"compute_ms": 91, "allreduce_ms": 11},
     )
     text = trainbench("compare", "a", "b", status=1).stdout
     assert "libraries.nccl: 2.21 -> 2.22" in text
     assert "settings.comm: nccl -> mpi" in text
     assert "allreduce_ms took the most extra time: 2 -> 11 ms" in text
+    assert "environment.transport: (none) -> socket" in text
     assert "libraries.cuda" not in text

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+
 from support.program import record, refusal, trainbench, verdict, write
 
 FIRST_NIGHT = datetime(2020, 1, 1, 23, 30, tzinfo=UTC)
@@ -148,7 +149,9 @@ def test_a_young_series_names_the_one_it_follows():
     Nights("old").add(1000, 5)
     new = Nights("new", first=6, workload={"revision": 2}).add(1100, 4)
     # Stored decisions name a series by its id, so this must never change.
-    assert [s["follows"] for s in judged(status=4) if s["verdict"] != "pass"] == ["resnet50-ac1dbcc2"]
+    assert [s["follows"] for s in judged(status=4) if s["verdict"] != "pass"] == [
+        "resnet50-ac1dbcc2"
+    ]
     new.add(1100)
     judged()
 

@@ -2,6 +2,7 @@ import csv
 import json
 
 import pytest
+
 from support.program import refusal, trainbench
 
 FIELDS = ["framework", "version", "processor", "cuda", "python"]

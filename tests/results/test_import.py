@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
+
 from support.program import record, refusal, trainbench, write
 from support.spellings import ENCODINGS
 

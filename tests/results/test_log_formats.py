@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from mlperf_logging.compliance_checker.mlp_parser import ruleset_500
+
 from support.program import trainbench, write
 
 EXPECTED = {

@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
 from support.program import record, trainbench, write
 
 HOSTILE = (
@@ -39,6 +40,7 @@ def hostile_run(rate, night, nodes):
         build={"image": f"{HOSTILE}{rate // 100}"},
         labels={HOSTILE: HOSTILE},
         hosts=[{"name": HOSTILE, "ranks": [0, 1, 2], "devices": [HOSTILE]}],
+        ranks=[{"rank": rank, "host": f"night{night}", "compute_ms": 9} for rank in (0, 1)],
         metrics={"step_ms_p50": 1e5 / rate},
     )
 
@@ -82,6 +84,7 @@ def test_every_format_agrees_and_users_text_stays_text(words, sections):
 
     page = Page("out.html")
     assert SHOWN in page.text
+    assert "1 on night11" in page.text
     assert not page.tags & {"script", "link", "img", "a"}
     assert not page.attributes & {"src", "href"}
     for title in [*sections, "Scaling by node count", "Step times", "Ranks"]:

@@ -3,6 +3,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+
 from support.program import record, refusal, trainbench, verdict, write
 from support.spellings import ENCODINGS
 

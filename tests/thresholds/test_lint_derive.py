@@ -3,6 +3,7 @@ import random
 import re
 
 import pytest
+
 from support.program import ROOT, record, trainbench, verdict, write
 
 

@@ -5,6 +5,7 @@ import random
 
 import pytest
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
 from support.program import record, trainbench, verdict, write
 
 OPERATORS = ["==", "!=", "<", "<=", ">", ">=", "~=", "==="]

@@ -1,0 +1,104 @@
+"""Times `history` on a year of records and `import` on a gigabyte of log, against their targets."""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+CONFIGURATIONS = 100
+TARGET_SECONDS = 10
+TARGET_MEGABYTES = 500
+PHASES = {"input_ms": 0.1, "compute_ms": 98.0, "allreduce_ms": 3.0, "update_ms": 1.2}
+
+
+def measure(command: list[str], repeats: int) -> tuple[float, float]:
+    """The median wall time in seconds, and the peak resident memory in megabytes."""
+    seconds, megabytes = [], 0.0
+    for _ in range(repeats):
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        seconds.append(time.perf_counter() - start)
+        megabytes = max(megabytes, usage.ru_maxrss * 1024 / 1e6)
+        if process.returncode not in (0, 1):
+            sys.exit(f"{command} exited with status {process.returncode}")
+    return statistics.median(seconds), megabytes
+
+
+def eight_gpu_record(configuration: int, night: int, rate: float) -> dict[str, object]:
+    libraries = ["driver", "cuda", "cudnn", "nccl", "mpi"]
+    workload = {"engine": "trainbench", "revision": 1, "model": "resnet50", "mode": "train"}
+    workload |= {"device": "cuda", "precision": "fp16", "data": "synthetic", "nodes": 1, "ranks": 8}
+    rates = ["images_per_sec", "images_per_sec_per_node", "images_per_sec_per_rank"]
+    return {
+        "schema": 1,
+        "status": "ok",
+        "started_at": (datetime(2020, 1, 1, tzinfo=UTC) + timedelta(days=night)).isoformat(),
+        "workload": workload | {"batch_size": 8 + configuration, "image_size": 224},
+        "settings": {"fuse": True, "graph": True, "comm": "nccl"},
+        "build": {"image": f"example.com/pytorch-training:2.6.0-gpu-py312-cu126-{night}"},
+        "hardware": {"name": "Tesla V100-SXM2-16GB", "instance_type": "p3.16xlarge"},
+        "libraries": dict.fromkeys(libraries, "12.6.1"),
+        "library_paths": {name: f"/usr/lib/x86_64-linux-gnu/lib{name}.so" for name in libraries},
+        "hosts": [{"name": "a", "ranks": [*range(8)], "devices": ["GPU-" + "0" * 36] * 8}],
+        "metrics": dict.fromkeys(rates, rate) | {"step_ms_p50": 102.3, "train_loss": 6.9} | PHASES,
+        "ranks": [{"rank": rank, "host": "a", **PHASES} for rank in range(8)],
+    }
+
+
+def bench_history(program: str, folder: Path, repeats: int) -> bool:
+    chance = random.Random(0)
+    written, met = 0, True
+    for nights in (91, 182, 365, 730):
+        for night in range(written, nights):
+            for configuration in range(CONFIGURATIONS):
+                record = eight_gpu_record(configuration, night, chance.gauss(1000, 10))
+                (folder / f"{night}-{configuration}.json").write_text(json.dumps(record, indent=2))
+        written = nights
+        command = [program, "history", str(folder), "--report", str(folder / "report.html")]
+        seconds, megabytes = measure(command, repeats)
+        print(f"history, {nights * CONFIGURATIONS} records: {seconds:.2f} s, {megabytes:.0f} MB")
+        if nights == 365:
+            met = seconds < TARGET_SECONDS and megabytes < TARGET_MEGABYTES
+    return met
+
+
+def bench_import(program: str, log: Path, repeats: int) -> bool:
+    line = "[1,mpirank:0,algo-1]<stdout>:10\timages/sec: 945.2 +/- 1.1 (jitter = 3.0)\t7.801\n"
+    peaks = []
+    for megabytes_of_log in (100, 1000):
+        with log.open("w") as file:
+            file.writelines(line * (1_000_000 // len(line)) for _ in range(megabytes_of_log))
+            file.write("total images/sec: 950.35\n")
+        seconds, megabytes = measure([program, "import", str(log)], repeats)
+        print(f"import, {megabytes_of_log} MB: {seconds:.1f} s, {megabytes:.0f} MB")
+        peaks.append(megabytes)
+    return peaks[1] < 1.1 * peaks[0]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", default="build/release/bin/trainbench")
+    parser.add_argument("--only", choices=["history", "import"])
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    met = True
+    with tempfile.TemporaryDirectory() as folder:
+        if options.only != "import":
+            met &= bench_history(options.program, Path(folder), options.repeats)
+        if options.only != "history":
+            met &= bench_import(options.program, Path(folder) / "log", options.repeats)
+    print("targets met" if met else "a target was missed")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
