@@ -64,6 +64,7 @@ const Strings& known_keys() {
   static const Strings keys = split(
       "engine, revision, model, mode, device, precision, batch_size, data, nodes, ranks,"
       "image_size, classes, optimizer, epoch_size, fuse, graph, comm, threads, profile, capture,"
+      "image_channels, image_width, cpu_conv, fusion, tune, allreduce_16bit, min_bytes, max_bytes,"
       "image, digest, framework, version, processor, cuda, python, commit, hardware,"
       "instance_type, series, group",
       ',');

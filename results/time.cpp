@@ -42,7 +42,8 @@ std::optional<double> parse_time(std::string_view text) {
     return std::nullopt;
   }
   const auto date = std::chrono::year(year) / std::chrono::month(month) / std::chrono::day(day);
-  if (!date.ok()) return std::nullopt;
+  // The bounds leave any offset room to stay within four digits.
+  if (!date.ok() || year < 1 || year > 9998) return std::nullopt;
   const auto number = [](const std::string& digits) { return parse_real(digits).value_or(0); };
   const double offset = 3600 * number(offset_hours) + 60 * number(offset_minutes);
   const auto days = static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count());

@@ -5,6 +5,7 @@
 #include "results/import/format.h"
 #include "results/json.h"
 #include "results/text.h"
+#include "results/version.h"
 
 namespace trainbench {
 namespace {
@@ -25,10 +26,11 @@ class TfFormat : public LogFormat {
       read_rate(line);
     } else if (in_header_) {
       read_header(line);
-    } else if (Scan version = line.after("tensorflow:  ")) {
+    } else if (const std::string version = line.after("tensorflow:  ").until();
+               !version.empty() && Version::parse(version)) {
       in_header_ = true;
       saw_progress(line, Evidence::kHint);
-      record.build = {{"framework", "tensorflow"}, {"version", version.until()}};
+      record.build = {{"framework", "tensorflow"}, {"version", version}};
     } else if (Scan gpu = line.after("(device: ").after("name: ")) {
       record.hardware["name"] = gpu.until(",");
     } else if (Scan newer_gpu = line.after("-> device: ").after("name: ")) {

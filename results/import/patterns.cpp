@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "results/json.h"
@@ -55,17 +56,24 @@ void MetricPatterns::add_definitions(const std::filesystem::path& path) {
 bool MetricPatterns::read(const Line& line, Record& record) const {
   bool any = false;
   for (const auto& [name, expression] : patterns_) {
-    re2::StringPiece group;
-    if (!RE2::PartialMatch({line.raw.begin(), line.raw.size()}, *expression, &group)) continue;
+    std::array<re2::StringPiece, 2> match;
+    if (!expression->Match({line.raw.begin(), line.raw.size()}, 0, line.raw.size(), RE2::UNANCHORED,
+                           match.data(), match.size())) {
+      continue;
+    }
+    const auto& [whole, group] = match;
     const std::string_view text(group.data(), group.size());
     const auto value = parse_real(text);
     if (!value) throw InputError("{} matches {}, which is not a number", quote(name), quote(text));
     // "([0-9.]+)" on "1,234.5" or "5e-05" would quietly take a part of the number.
     const size_t end = group.data() + group.size() - line.raw.data();
     static const RE2 continuation(R"(^(?:[,.]|[eE][-+]?)\d)");
-    if (RE2::PartialMatch(std::string(line.raw.substr(end, 3)), continuation)) {
-      throw InputError("{} matches {}, which is only a part of the number there", quote(name),
-                       quote(text));
+    if (group.end() == whole.end() &&
+        RE2::PartialMatch(std::string(line.raw.substr(end, 3)), continuation)) {
+      throw InputError(
+          "{} matches {}, which looks like only a part of the number; make the expression match "
+          "what follows too",
+          quote(name), quote(text));
     }
     any = true;
     if (std::isfinite(*value)) {

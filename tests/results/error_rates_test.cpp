@@ -50,7 +50,7 @@ TEST(ErrorRates, FiftyUnchangedSeries) {
   }
   const double total = std::accumulate(alarms.begin(), alarms.end(), 0.0);
   EXPECT_LE(shown("50 unchanged series: nights not passing", total / (90 * kSeeds)), 0.05);
-  shown("the same in the worst seed", std::ranges::max(alarms) / 90.0);
+  EXPECT_LE(shown("the same in the worst seed", std::ranges::max(alarms) / 90.0), 0.05);
 }
 
 TEST(ErrorRates, DropAfterABigJump) {

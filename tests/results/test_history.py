@@ -148,10 +148,9 @@ def test_a_young_series_names_the_one_it_follows():
     Nights("far", workload={"nodes": 4}, settings={"fuse": False}).add(1000, 6)
     Nights("old").add(1000, 5)
     new = Nights("new", first=6, workload={"revision": 2}).add(1100, 4)
+    [young] = [series for series in judged(status=4) if series["verdict"] != "pass"]
     # Stored decisions name a series by its id, so this must never change.
-    assert [s["follows"] for s in judged(status=4) if s["verdict"] != "pass"] == [
-        "resnet50-ac1dbcc2"
-    ]
+    assert young["follows"] == "resnet50-ac1dbcc2"
     new.add(1100)
     judged()
 

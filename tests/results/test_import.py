@@ -163,6 +163,14 @@ def test_options_win_over_the_image_and_the_image_over_the_log():
     )
 
 
+def test_a_column_of_a_csv_log():
+    assert imported("3,0.25,17\n", "--metric", "loss=^[0-9]+,([^,]+),")["metrics"] == {"loss": 0.25}
+
+
+def test_tensorflows_logger_is_not_the_benchmarks_header():
+    assert imported(LOGS["tf"] + "INFO:tensorflow:  Saved 3 files\n")["build"]["version"] == "2.2"
+
+
 def test_own_metrics():
     write("d.json", {"MetricDefinitions": [{"Name": "val:acc", "Regex": r"acc.*=\D*(.*?)$"}]})
     options = [
