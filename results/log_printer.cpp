@@ -1,6 +1,7 @@
 #include "results/log_printer.h"
 
 #include <cmath>
+#include <utility>
 
 #include "results/console.h"
 #include "results/import/format.h"

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "results/metrics.h"
 #include "results/text.h"
 #include "results/text_stream.h"
 #include "results/time.h"
@@ -110,7 +111,14 @@ class RecordReader {
     const Json::Object& members = file_.object(section, "'metrics'");
     result.reserve(members.size());
     for (const auto& [name, value] : members) {
-      if (value.scalar() != nullptr) result[lower(name)] = file_.number(value, quote(name));
+      // What another writer keeps here beside its numbers is an unknown field.
+      if (value.scalar() == nullptr) continue;
+      if (const auto number = value.scalar()->number()) {
+        result[lower(name)] = *number;
+      } else if (includes(known_metrics(), lower(name))) {
+        file_.fail(value, "{} must be a plain number, not {}", quote(name),
+                   quote(value.spelling()));
+      }
     }
     return result;
   }

@@ -103,7 +103,7 @@ Selector::Match Selector::match(const Record& record) const {
 
 std::string Selector::text() const {
   Strings terms;
-  for (const auto& [key, alternatives] : conditions) {
+  for (const auto& [key, alternatives, line] : conditions) {
     terms.push_back(fmt::format("{}={}", key, join(alternatives, "|")));
   }
   return join(terms, ",");

@@ -21,6 +21,7 @@ const Strings& known_keys();
 struct Condition {
   std::string key;
   Strings alternatives;  // Each may hold `*`.
+  int line = 0;          // In a table.
 };
 
 struct Selector {

@@ -24,6 +24,8 @@ std::string format_time(double time) {
 }
 
 std::optional<double> parse_time(std::string_view text) {
+  const double since_1970 = parse_real(text).value_or(0);
+  if (since_1970 >= 1e9 && since_1970 < 1e10) return since_1970;
   static const RE2 pattern(
       R"((?i)(\d{4})-(\d\d)-(\d\d)(?:[T ]([01]\d|2[0-3]):([0-5]\d)(?::([0-6]\d)(?:[.,](\d+))?)?)"
       R"( ?(?:Z|UTC|([+-])([01]\d):?([0-5]\d)?)?)?)");

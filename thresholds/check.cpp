@@ -1,5 +1,6 @@
 #include "thresholds/check.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "results/metrics.h"
@@ -42,20 +43,25 @@ class Check {
         value_(record.metrics.find(table.metric)) {}
 
   [[nodiscard]] Finding judge(const Strings& missing_keys) const {
-    if (!missing_keys.empty()) return error(missing_fields(missing_keys));
-    if (value_ == nullptr) return error(missing_metric());
+    if (!missing_keys.empty()) {
+      const auto condition =
+          std::ranges::find(table_.when.conditions, missing_keys[0], &Condition::key);
+      return error(condition->line, missing_fields(missing_keys));
+    }
+    if (value_ == nullptr) return error(table_.metric_line, missing_metric());
     if (*value_ <= 0 && is_duration_of_work(table_.metric)) return unmeasured();
     // A misspelt library would otherwise take the "*" row for ever.
     if (version_.empty() && !table_.version_of.empty() &&
         !includes(known_libraries(), table_.version_of)) {
-      return error(fmt::format("'version_of' names {}, a library that the record lacks{}",
-                               quote(table_.version_of),
-                               suggestion(table_.version_of, known_libraries())));
+      return error(
+          table_.line,
+          fmt::format("'version_of' names {}, a library that the record lacks{}",
+                      quote(table_.version_of), suggestion(table_.version_of, known_libraries())));
     }
     for (const Row& row : table_.rows) {
       if (row.versions.contains(version_)) return against(row, *value_);
     }
-    return error(missing_row());
+    return error(table_.rows.front().line, missing_row());
   }
 
  private:
@@ -75,9 +81,9 @@ class Check {
     return finding;
   }
 
-  [[nodiscard]] Finding error(const std::string& cause) const {
+  [[nodiscard]] Finding error(int line, const std::string& cause) const {
     Finding finding = describe_check(nullptr, std::nullopt);
-    finding.reason = fmt::format("{}: {}: {}", table_.place(), subject_of(record_), cause);
+    finding.reason = fmt::format("{}:{}: {}: {}", table_.file, line, subject_of(record_), cause);
     return finding;
   }
 

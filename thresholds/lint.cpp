@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "results/metrics.h"
 
@@ -66,10 +67,10 @@ class Linter {
       : table_(table), own_names_(own_names), messages_(messages) {}
 
   void run() {
-    check_name("unknown-metric", "metric", table_.metric, known_metrics());
-    for (const Condition& condition : table_.when.conditions) check_key(condition.key);
+    check_name(table_.metric_line, "unknown-metric", "metric", table_.metric, known_metrics());
+    for (const Condition& condition : table_.when.conditions) check_key(condition);
     if (!table_.version_of.empty()) {
-      check_name("unknown-library", "library", table_.version_of, known_libraries());
+      check_name(table_.line, "unknown-library", "library", table_.version_of, known_libraries());
     }
     check_hardware();
     check_limits();
@@ -84,24 +85,25 @@ class Linter {
                          .is_note = is_note});
   }
 
-  void check_name(const char* code, const char* kind, const std::string& name,
+  void check_name(int line, const char* code, const char* kind, const std::string& name,
                   const Strings& known) {
     if (includes(known, name) || includes(own_names_, name)) return;
     const std::string hint = suggestion(name, known);
-    report(table_.line, code,
+    report(line, code,
            fmt::format("unknown {} {}{}", kind, quote(name),
                        hint.empty() ? "; if it is your own, declare it with --known" : hint));
   }
 
   // A key that spells out its section is taken to be meant.
-  void check_key(const std::string& key) {
+  void check_key(const Condition& condition) {
+    const std::string& key = condition.key;
     const Strings sections{"labels",   "workload",  "settings",   "build",
                            "hardware", "libraries", "environment"};
     const size_t dot = key.find('.');
     if (dot == std::string::npos) {
-      check_name("unknown-key", "key", key, known_keys());
+      check_name(condition.line, "unknown-key", "key", key, known_keys());
     } else {
-      check_name("unknown-key", "section", key.substr(0, dot), sections);
+      check_name(condition.line, "unknown-key", "section", key.substr(0, dot), sections);
     }
   }
 

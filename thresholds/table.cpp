@@ -21,7 +21,7 @@ constexpr std::array kComparisons{Comparison::kAbove, Comparison::kBelow, Compar
 Selector read_when(const JsonFile& file, const Json& when) {
   Selector selector;
   for (const auto& [key, value] : file.object(when, "'when'")) {
-    Condition condition{.key = lower(trim(key))};
+    Condition condition{.key = lower(trim(key)), .line = value.line()};
     for (const Json& wanted : value.array() != nullptr ? *value.array() : Json::Array{value}) {
       condition.alternatives.push_back(file.text(wanted, quote(key)));
     }
@@ -63,7 +63,8 @@ void read_table(const JsonFile& file, const Json& json, Thresholds& thresholds) 
   }
   Table table{.file = file.name(),
               .line = json.line(),
-              .metric = lower(trim(file.text(file.member(json, "metric"), "'metric'")))};
+              .metric = lower(trim(file.text(file.member(json, "metric"), "'metric'"))),
+              .metric_line = file.member(json, "metric").line()};
   if (const Json* name = json.find("name")) table.name = file.text(*name, "'name'");
   if (const Json* when = json.find("when")) table.when = read_when(file, *when);
   if (const Json* library = json.find("version_of")) {

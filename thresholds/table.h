@@ -32,6 +32,7 @@ struct Table {
   int line = 0;
   Selector when;
   std::string metric;
+  int metric_line = 0;
   std::string version_of;  // Empty for `build.version`.
   Comparison comparison = Comparison::kAbove;
   std::vector<Row> rows;  // A plain number is the one row "*".

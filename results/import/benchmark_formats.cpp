@@ -1,6 +1,7 @@
 // Readers for the logs of benchmarks: tf_cnn_benchmarks, Horovod's, nccl-tests and MLPerf.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "results/import/format.h"
 #include "results/json.h"

@@ -204,6 +204,7 @@ class Importer {
     Strings names = import_formats();
     std::erase(names, "custom");
     if (format != nullptr) names = {format->name};
+    if (!options_.format.empty()) names = {options_.format};
     throw InputError("{}: no results found (tried {}); read other logs with --metric NAME=REGEX",
                      name_, join(names));
   }

@@ -17,24 +17,25 @@ class MxnetFormat : public LogFormat {
     if (!Scan(scan).skip("0123456789").expect("]")) return;
     const auto epoch = scan.count();
     if (!epoch) return;
+    // Horovod's MXNet examples put several of these on one line.
     if (Scan speed = line.after("speed:")) {
       saw_progress(line);
       add_rate(speed.number(), line);
       if (line.has("=nan")) invalidate("non_finite_loss", line, "a training metric is nan");
-    } else if (const auto seconds = line.after("time cost=").number()) {
+    }
+    if (const auto seconds = line.after("time cost=").number()) {
       saw_closing(line);
       add_epoch_seconds(seconds, line);
       set("epochs", static_cast<double>(*epoch + 1), line);
-    } else if (Scan train = line.after("train-accuracy=")) {
-      saw(line);
-      set_accuracy("train_accuracy", train, line);
-    } else if (Scan validation = line.after("validation-accuracy=")) {
-      saw(line);
-      set_accuracy("eval_accuracy", validation, line);
-    } else {
-      set("train_loss", line.after("train-cross-entropy=").number(), line);
-      set("eval_loss", line.after("validation-cross-entropy=").number(), line);
     }
+    for (const auto& [theirs, ours] : {std::pair("train-accuracy=", "train_accuracy"),
+                                       std::pair("validation-accuracy=", "eval_accuracy")}) {
+      if (!line.has(theirs)) continue;
+      saw(line);
+      set_accuracy(ours, line.after(theirs), line);
+    }
+    set("train_loss", line.after("train-cross-entropy=").number(), line);
+    set("eval_loss", line.after("validation-cross-entropy=").number(), line);
   }
 
  private:

@@ -9,7 +9,7 @@ namespace {
 // Leaves room under the 65,536 characters of a GitHub comment.
 constexpr size_t kMarkdownPartBytes = 25000;
 
-// Entities keep punctuation from becoming markup, links, mentions or emoji.
+// Entities keep punctuation from becoming markup or links.
 std::string escape_markdown(std::string_view raw) {
   const std::string text = printable(raw);
   const auto is_word = [&](size_t at) {

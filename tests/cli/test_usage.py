@@ -9,7 +9,7 @@ from support.program import PROGRAM, record, refusal, trainbench, write
 def command_paths(path=()):
     text = trainbench(*path, "--help").stdout
     yield path, text
-    listing = text.partition("Subcommands:")[2].partition("Example:")[0]
+    listing = text.lower().partition("subcommands:")[2].partition("example:")[0]
     for name in re.findall(r"^  (\w+) ", listing, re.MULTILINE):
         yield from command_paths((*path, name))
 

@@ -163,6 +163,12 @@ def test_options_win_over_the_image_and_the_image_over_the_log():
     )
 
 
+def test_several_mxnet_figures_on_one_line():
+    log = "Epoch[0]\tSpeed: 50.5 samples/s\tTime cost=2.5\tTrain-accuracy=0.5\n"
+    expected = {"images_per_sec": 50.5, "epoch_seconds": 2.5, "train_accuracy": 0.5, "epochs": 1}
+    assert imported(log)["metrics"] == expected
+
+
 def test_a_column_of_a_csv_log():
     assert imported("3,0.25,17\n", "--metric", "loss=^[0-9]+,([^,]+),")["metrics"] == {"loss": 0.25}
 

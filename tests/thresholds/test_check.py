@@ -131,6 +131,10 @@ def test_no_table_applies():
         ({"metrics": {"images_per_sec": None}}, 2),
         ({"status": "great"}, 2),
         ({"schema": 2}, 2),
+        ({"metrics": {"remark": "fine", "converged": True}}, 0),
+        ({"metrics": {"train_loss": "n/a"}}, 2),
+        ({"started_at": 1772330400}, 0),
+        ({"started_at": "03/01/2026"}, 2),
         ({"future": [{"field": 1}]}, 0),
     ],
 )
@@ -200,6 +204,8 @@ def test_files_as_people_save_them(encoding):
         ('"above"', '"abov"', "t.json:6: unknown key 'abov'; did you mean 'above'?"),
         ('"tables"', '"table"', "t.json:3: unknown key 'table'; did you mean 'tables'?"),
         ('"above"', '"Metric": 1, "above"', "t.json:6: duplicate key 'Metric', first on line 5"),
+        ('"nodes": 1', '\n\n"node": 1', "t.json:6: r.json: the table may apply"),
+        ('"images_per_sec"', '"images_sec"', "t.json:5: r.json: the record has no metric"),
         ("500", '"2,500"', "t.json:6: a limit must be a plain number"),
         ("500", "2,500", "t.json:6: not valid JSON"),
         ("500", "NaN", "t.json:6: a limit must be finite"),
@@ -216,7 +222,7 @@ def test_files_as_people_save_them(encoding):
         (TABLE, "<html>", "t.json:1: not valid JSON"),
         (TABLE, "\n", "t.json: the file is empty"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_bad_tables(old, new, message):
     write("t.json", TABLE.replace(old, new))
