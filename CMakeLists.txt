@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(trainbench VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TRAINBENCH_TESTS "Build the tests" ON)
+option(TRAINBENCH_TESTS "Build the tests and the benchmarks" ON)
 option(TRAINBENCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TRAINBENCH_WERROR "Treat compiler warnings as errors" ON)
 
@@ -30,4 +30,5 @@ add_subdirectory(cli)
 if(TRAINBENCH_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -1,6 +1,7 @@
 """Runs trainbench and PyTorch on the same work, in alternation, and prints their ratio.
 
-Each of PyTorch's modes runs once; the fastest then alternates with trainbench for --rounds.
+Each of PyTorch's modes runs once; the fastest then alternates with trainbench until each has
+run --rounds times.
 The exit status is 1 if a ratio misses --min-speedup or --max-memory.
 """
 
@@ -86,28 +87,28 @@ def measure(options: argparse.Namespace, mode: str | None, timeout: float | None
     return sample
 
 
-def fastest_mode(options: argparse.Namespace) -> str:
-    modes = (options.modes or (GPU_MODES if options.device == "cuda" else CPU_MODES)).split(",")
-    if len(modes) == 1:
-        return modes[0]
-    rates: dict[str, float] = {}
-    for mode in modes:
+def fastest_mode(options: argparse.Namespace) -> tuple[str, Sample]:
+    modes = options.modes or (GPU_MODES if options.device == "cuda" else CPU_MODES)
+    samples: dict[str, Sample] = {}
+    for mode in modes.split(","):
         try:
-            rates[mode] = measure(options, mode, options.mode_timeout).rate
+            samples[mode] = measure(options, mode, options.mode_timeout)
         except subprocess.SubprocessError as error:
             print(f"pytorch {mode} did not run, and is left out: {error}", flush=True)
-    if not rates:
+    if not samples:
         sys.exit("none of PyTorch's modes ran")
-    return max(rates, key=rates.__getitem__)
+    return max(samples.items(), key=lambda item: item[1].rate)
 
 
 def main() -> None:
     options = parse()
+    if options.ranks > 1 and options.device == "cuda":
+        sys.exit("--ranks is for the CPU: Gloo would hold PyTorch back on GPUs")
     print(*shared_words(options), f"on {options.ranks} rank(s)", flush=True)
-    best = fastest_mode(options)
-    samples: dict[str | None, list[Sample]] = {None: [], best: []}
-    for index in range(options.rounds):
-        for side in (None, best) if index % 2 == 0 else (best, None):
+    best, first = fastest_mode(options)
+    samples: dict[str | None, list[Sample]] = {best: [first], None: [measure(options, None)]}
+    for _ in range(options.rounds - 1):
+        for side in (best, None):
             samples[side].append(measure(options, side))
     rates = {side: statistics.median(s.rate for s in runs) for side, runs in samples.items()}
     peaks = {side: statistics.median(s.peak_bytes for s in runs) for side, runs in samples.items()}

@@ -86,9 +86,8 @@ def main() -> None:
     if ranks > 1:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         dist.init_process_group("gloo", f"file://{options.rendezvous}", world_size=ranks, rank=rank)
-    step = make_step(options)
-    if options.mode == "cuda-graph":
-        step = captured(step)
+    eager_step = make_step(options)  # Holds the tensors that a graph replays on.
+    step = captured(eager_step) if options.mode == "cuda-graph" else eager_step
 
     def run(steps: int) -> float:
         for _ in range(steps):
@@ -99,7 +98,13 @@ def main() -> None:
             dist.barrier()
         return time.perf_counter()
 
-    start = run(options.warmup)
+    run(options.warmup)
+    if options.device == "cuda":
+        # The workspaces that autotuning tried are no part of a step's memory.
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        run(1)
+    start = run(0)
     seconds = run(options.steps) - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     metrics = {

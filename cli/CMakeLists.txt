@@ -9,9 +9,11 @@ set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(trainbench
   ab.cpp
+  allreduce.cpp
   check.cpp
   compare.cpp
   history.cpp
+  doctor.cpp
   import.cpp
   main.cpp
   measuring.cpp

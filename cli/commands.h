@@ -6,9 +6,11 @@
 namespace trainbench {
 
 Command ab_command();
+Command allreduce_command();
 Command check_command();
 Command compare_command();
 Command history_command();
+Command doctor_command();
 Command import_command();
 Command run_command();
 Command thresholds_command();

@@ -6,13 +6,17 @@
 
 namespace trainbench {
 
-void declare_device_options(Command& command, DeviceOptions& options) {
+void declare_device_choice(Command& command, DeviceOptions& options) {
   command.choice("--device", options.device, {"auto", "cpu", "cuda"},
                  "auto is cuda where there is an NVIDIA driver, or --image names a GPU image");
-  command.choice("--precision", options.precision, {"fp32", "tf32", "fp16", "bf16"},
-                 "Default: fp16 on cuda, fp32 on cpu");
   command.choice("--comm", options.comm, {"nccl", "mpi"},
                  "mpi sums GPU gradients through the host, and lets ranks share a GPU");
+}
+
+void declare_device_options(Command& command, DeviceOptions& options) {
+  declare_device_choice(command, options);
+  command.choice("--precision", options.precision, {"fp32", "tf32", "fp16", "bf16"},
+                 "Default: fp16 on cuda, fp32 on cpu");
   command.integer("--threads", options.threads, {1, 1024},
                   "For each rank; default: its share of the cores");
   command.choice("--cpu-conv", options.cpu_conv, {"direct", "onednn"},

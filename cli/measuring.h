@@ -10,7 +10,9 @@
 
 namespace trainbench {
 
-// --device, --precision, --comm, --threads and --cpu-conv.
+// --device and --comm.
+void declare_device_choice(Command& command, DeviceOptions& options);
+// Those two, --precision, --threads and --cpu-conv.
 void declare_device_options(Command& command, DeviceOptions& options);
 // --timeout and --stall-timeout.
 void declare_time_limits(Command& command, SessionOptions& options);

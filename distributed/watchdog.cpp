@@ -118,12 +118,13 @@ void Watchdog::watch() {
     listen();
     if (const std::optional<Fault> fault = find_fault()) end(*fault, lock);
     if (received_signal != 0) end_after_signal(lock);
-    if (rank_ == 0 && now - started > options_.timeout_seconds) {
-      end({"timeout",
-           fmt::format("--timeout of {:g} s was reached {}", options_.timeout_seconds,
-                       position(current_beat())),
-           std::nullopt, 124},
-          lock);
+    // Other ranks give rank 0 a moment to be first.
+    if (now - started > options_.timeout_seconds + (rank_ == 0 ? 0 : 0.5)) {
+      own_fault_ = {"timeout",
+                    fmt::format("--timeout of {:g} s was reached {}", options_.timeout_seconds,
+                                position(current_beat())),
+                    std::nullopt, 124};
+      end(*own_fault_, lock);
     }
     if (now - last_report > 2 && options_.every_few_seconds) {
       last_report = now;

@@ -196,6 +196,11 @@ Device& open_device(Session& session, const DeviceOptions& options) {
   return device;
 }
 
+void describe_transport(const Device& device, Record& record) {
+  const std::string transport = device.communicator ? device.communicator->transport() : "";
+  if (!transport.empty()) record.environment["transport"] = transport;
+}
+
 void require_same_on_all_ranks(World& world, const Fields& fields, const char* what) {
   Strings own;
   for (const auto& [name, value] : fields) own.push_back(name + " " + printable(value.text()));

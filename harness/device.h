@@ -28,6 +28,9 @@ struct Device {
 // reports what is amiss with them. Never falls back from a GPU to the CPU.
 Device& open_device(Session& session, const DeviceOptions& options);
 
+// Known only once some sums have been made.
+void describe_transport(const Device& device, Record& record);
+
 // Throws RunError on every rank unless all give the same `what`.
 void require_same_on_all_ranks(World& world, const Fields& fields, const char* what);
 

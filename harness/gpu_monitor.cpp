@@ -127,8 +127,8 @@ GpuReadings GpuMonitor::readings() {
   const auto error = [&](const char* code, const std::string& text) {
     result.problems.push_back({code, Severity::kError, uuid_ + " " + text});
   };
-  if (thermal_samples_ > 0) error("gpu_thermal", "was slowed by heat; check the node's cooling");
-  // The flag also shows for a moment whenever the clock changes.
+  // One sample is not enough: the flags also show for a moment whenever the clock changes.
+  if (thermal_samples_ > 1) error("gpu_thermal", "was slowed by heat; check the node's cooling");
   if (slowdown_samples_ > 1)
     error("gpu_slowdown", "was slowed by its hardware; check the node's power supply");
   const uint64_t ecc_errors = query<uint64_t>("nvmlDeviceGetTotalEccErrors", device_,

@@ -208,7 +208,14 @@ Score Loop::take_score(int64_t own_images) {
   std::array sums = {state.loss_sum, static_cast<double>(state.correct),
                      static_cast<double>(own_images)};
   session_.world.sum(sums);
-  return {sums[0], sums[1], sums[2]};
+  Score score{sums[0], sums[1], sums[2]};
+  if (std::isfinite(score.loss_sum)) return score;
+  const std::vector<double> losses = session_.world.all_gather(state.loss_sum);
+  const auto is_faulty = [](double loss) { return !std::isfinite(loss); };
+  if (losses.size() > 1 && std::ranges::count_if(losses, is_faulty) == 1) {
+    score.faulty_rank = static_cast<int>(std::ranges::find_if(losses, is_faulty) - losses.begin());
+  }
+  return score;
 }
 
 // Rank 0's running statistics are the model's, as under PyTorch's DistributedDataParallel.

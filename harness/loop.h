@@ -15,6 +15,7 @@ struct Score {
   double loss_sum = 0;
   double correct = 0;
   double images = 0;
+  std::optional<int> faulty_rank;  // The only one whose loss was not finite, if there is just one.
 
   [[nodiscard]] double loss() const { return loss_sum / images; }
   [[nodiscard]] double accuracy() const { return correct / images; }

@@ -45,7 +45,8 @@ void add_learning(Record& record, const Job& job, const Measurement& measured,
       record.invalidate(
           "non_finite_loss",
           fmt::format("the {} loss was not finite by step {}; check the data, or lower --lr",
-                      prefix == "train" ? "training" : "evaluation", measured.steps));
+                      prefix == "train" ? "training" : "evaluation", measured.steps),
+          score.faulty_rank);
       return;
     }
     record.metrics[prefix + "_loss"] = score.loss();
@@ -117,8 +118,7 @@ void report_measurement(Session& session, const Job& job, Device& device, ModelM
     record.ranks = ranks;
     for (const Problem& problem : measured.step_times.problems())
       record.problems.push_back(problem);
-    const std::string transport = device.communicator ? device.communicator->transport() : "";
-    if (!transport.empty()) record.environment["transport"] = transport;
+    describe_transport(device, record);
   });
   session.report(gpu.problems);
   session.report(weight_problems(world, memory, std::isfinite(measured.last_epoch.loss())));

@@ -14,12 +14,13 @@ namespace {
 
 // Enough to show a pattern, and few enough that 512 ranks leave a small record.
 constexpr int kProblemsOfOneCode = 8;
+constexpr const char* kBadInput = "bad_input";
 
 Fault fault_of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const InputError& bad) {
-    return {"bad_input", bad.what(), std::nullopt, exit_status(Verdict::kError)};
+    return {kBadInput, bad.what(), std::nullopt, exit_status(Verdict::kError)};
   } catch (const RunError& broken) {
     return {broken.code(), broken.what()};
   } catch (const std::exception& other) {
@@ -113,7 +114,8 @@ std::optional<Record> supervise(const SessionOptions& options, Record initial,
   Record record = conclude(journal.snapshot(), options.strict);
   if (error) add_fault(record, fault_of(error));
   journal.close(record);
-  if (error) std::rethrow_exception(error);
+  if (error && !(options.keeps_run_errors && fault_of(error).code != kBadInput))
+    std::rethrow_exception(error);
   return record;
 }
 

@@ -27,20 +27,6 @@ struct Trial {
   double step_seconds = 0;
 };
 
-// At the usual initialisation a deep residual network amplifies rounding until no two sound runs
-// agree. Damping each residual branch removes that.
-Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout) {
-  Weights weights = initial_weights(network, layout, 0);
-  for (Value value = 0; value < network.size(); ++value) {
-    const Value branch = network[value].input;
-    if (network[value].kind != LayerKind::kAdd || network[branch].kind != LayerKind::kBatchNorm)
-      continue;
-    const Parameter& gamma = layout.find(branch, Role::kWeight);
-    gamma.store(std::vector(gamma.elements(), 0.1F), weights.trained);
-  }
-  return weights;
-}
-
 Trial run_trial(Backend& backend, const Network& network, const ParameterLayout& layout,
                 const CompileOptions& options, const Weights& weights) {
   Trainer trainer(backend, nullptr, network, layout,
@@ -146,6 +132,18 @@ TunedChoices cached_or_tuned(const Job& job, Device& device, const std::string& 
 }
 
 }  // namespace
+
+Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout) {
+  Weights weights = initial_weights(network, layout, 0);
+  for (Value value = 0; value < network.size(); ++value) {
+    const Value branch = network[value].input;
+    if (network[value].kind != LayerKind::kAdd || network[branch].kind != LayerKind::kBatchNorm)
+      continue;
+    const Parameter& gamma = layout.find(branch, Role::kWeight);
+    gamma.store(std::vector(gamma.elements(), 0.1F), weights.trained);
+  }
+  return weights;
+}
 
 TunedChoices tune(Backend& backend, const Network& network, const ParameterLayout& layout,
                   CompileOptions options, const std::vector<Schedule>& candidates,

@@ -10,6 +10,10 @@ struct TunedChoices {
   EngineChoices engines;
 };
 
+// At the usual initialisation a deep residual network amplifies rounding until no two sound runs
+// agree. Damping each residual branch removes that.
+Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout);
+
 // Times each candidate schedule on this rank alone. The first is the plain path, which the
 // others must agree with; one that the device does not offer is passed over. The best is then tried
 // with a side stream. With `insists_on_last`, that candidate is taken if sound, and is an error if

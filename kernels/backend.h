@@ -82,7 +82,8 @@ class Backend {
   // Queues a copy to the device of whatever `fill` writes.
   virtual void stage(void* device, int64_t bytes, const std::function<void(std::byte*)>& fill) = 0;
 
-  // One launch for each op. Throws RunError "unsupported" if the device lacks a fused form.
+  // One launch for each op. Binding may write a convolution's results.
+  // Throws RunError "unsupported" if the device lacks a fused form.
   virtual std::vector<Launch> bind(const Binding& binding, Tuning tuning) = 0;
   // Turns `step`, which has run at least once, into a single launch where the device can.
   virtual Launch capture(Launch step) = 0;

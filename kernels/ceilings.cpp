@@ -28,14 +28,15 @@ Cost rates_of(Backend& backend, const Program& program, Tuning tuning) {
 
 }  // namespace
 
-Ceilings measure_ceilings(Backend& backend, DataType type, int64_t buffer_bytes) {
+Ceilings measure_ceilings(Backend& backend, DataType type) {
+  const int64_t buffer_bytes = std::clamp<int64_t>(backend.free_bytes() / 16, 1 << 20, 512 << 20);
   Program pass;
   const TensorId x = pass.add({{.n = buffer_bytes / size_of(type) / 256, .c = 256}, type});
   pass.ops = {Activate{.first = {x}, .relu = true, .y = x}};
   Ceilings ceilings{rates_of(backend, pass, Tuning::kOff).bytes, backend.peak_flops()};
   if (ceilings.flops_per_second > 0) return ceilings;
 
-  const int64_t side = std::clamp<int64_t>(buffer_bytes >> 16, 32, 4096);
+  const int64_t side = std::min<int64_t>(round_up(buffer_bytes >> 16, 32), 4096);
   const ConvShape shape{{.n = 2 * side, .c = side}, side};
   Program product;
   product.ops = {Conv{shape, product.add({shape.input, type}), product.add({shape.weights(), type}),

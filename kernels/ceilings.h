@@ -18,8 +18,8 @@ struct Ceilings {
   }
 };
 
-// Memory is timed on an in-place pass over `buffer_bytes`, which should outgrow the caches.
+// Memory is timed on a pass that reads and writes a buffer too large for the caches.
 // Arithmetic is the back end's own peak if it has one, else a large matrix product's rate.
-Ceilings measure_ceilings(Backend& backend, DataType type, int64_t buffer_bytes = 256 << 20);
+Ceilings measure_ceilings(Backend& backend, DataType type);
 
 }  // namespace trainbench

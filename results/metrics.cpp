@@ -32,6 +32,7 @@ const Strings& known_metrics() {
       "peak_busbw_gb_per_sec, epoch_seconds, projected_epoch_seconds, train_seconds, step_ms_p50,"
       "step_ms_p99, eval_accuracy, train_accuracy, eval_loss, train_loss, input_ms, compute_ms,"
       "allreduce_ms, update_ms, startup_seconds, peak_memory_bytes, skipped_steps, loss_scale,"
+      "peak_algbw_gb_per_sec, latency_us,"
       "infer_seconds, joules_per_image, gpu_clock_mhz, gpu_power_watts, images, steps, epochs",
       ',');
   return names;

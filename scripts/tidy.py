@@ -52,7 +52,7 @@ def read_units(build: Path) -> list[Unit]:
     units = {}
     for entry in json.loads(database.read_text()):
         unit = Unit(Path(entry["file"]), Path(entry["directory"]), shlex.split(entry["command"]))
-        if Path(unit.command[0]).name != "nvcc" and not unit.source.is_relative_to(build):
+        if Path(unit.command[0]).name != "nvcc":
             units[unit.source] = unit
     return list(units.values())
 

@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Tests run two at a time, and a thread that spins for one that has no core wastes seconds.
+set(shared_cores OMP_WAIT_POLICY=passive)
+
 # Runs NAME_test, a test for a GPU, a second time on the emulated one.
 function(trainbench_emulated_test name label)
   add_dependencies(${name}_test emulated_cuda)
@@ -21,3 +24,6 @@ add_subdirectory(results)
 add_subdirectory(thresholds)
 add_subdirectory(graph)
 add_subdirectory(kernels)
+add_subdirectory(datasets)
+add_subdirectory(harness)
+add_subdirectory(distributed)

@@ -14,7 +14,7 @@ list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(TRAINBENCH_CUDA_KERNELS ${kernels} CACHE INTERNAL "")
 set(TRAINBENCH_CUDA_LIBRARIES ${CUDART_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY} CACHE INTERNAL "")
 
-add_library(trainbench_cuda MODULE ${kernels})
+add_library(trainbench_cuda MODULE dependencies.cpp ${kernels})
 set_target_properties(trainbench_cuda PROPERTIES
   OUTPUT_NAME trainbench_cuda${TRAINBENCH_CUDA_MAJOR} LINKER_LANGUAGE CXX)
 set(flags --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills -Xfatbin=-compress-all)

@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kThreads, 3) activate_pool_kernel(PoolArgs arg
           term.apply(load<T>(args.term.x, tiling.at(pixel_at(args.input, out.n, h, w))));
 #pragma unroll
       for (int i = 0; i < kChannelGroup; ++i) {
-        if (x.lane[i] <= best.lane[i]) continue;
+        if (x.lane[i] <= best.lane[i] || std::isnan(best.lane[i])) continue;
         best.lane[i] = x.lane[i];
         places = (places & ~(uint64_t{255} << (8 * i))) | (static_cast<uint64_t>(tap) << (8 * i));
       }

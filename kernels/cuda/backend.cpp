@@ -43,9 +43,7 @@ class CudaBackend final : public Backend {
     return static_cast<int64_t>(free);
   }
   // What is held now: a run keeps all that it allocates, and the tuner's trials are no part of it.
-  [[nodiscard]] int64_t peak_bytes() const override {
-    return allocated_bytes_ + convolutions_.workspace_bytes();
-  }
+  [[nodiscard]] int64_t peak_bytes() const override { return allocated_bytes_; }
 
   Buffer allocate(int64_t bytes) override {
     DeviceMemory memory = make_device_memory(bytes);

@@ -165,7 +165,8 @@ class Builder {
 
   Descriptor operand(TensorId id, const Shape& shape, bool is_output) {
     Descriptor result = tensor(shape, cudnn_type(program_.tensors[id].type), false);
-    graph_.operands.push_back({last_uid_, id, is_output});
+    graph_.operands.push_back({last_uid_, id, is_output, graph_.is_fused && shape.pixels() == 1});
+    graph_.operand_bytes += program_.tensors[id].bytes();
     return result;
   }
 

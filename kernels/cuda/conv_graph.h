@@ -12,11 +12,13 @@ struct ConvOperand {
   int64_t uid;
   TensorId tensor;
   bool is_output;
+  bool is_by_channel;
 };
 
 struct ConvGraph {
   std::string key;  // Equal for ops that can share a plan.
   bool is_fused = false;
+  int64_t operand_bytes = 0;
   std::vector<Descriptor> operations;
   std::vector<ConvOperand> operands;
 };

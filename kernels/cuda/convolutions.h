@@ -1,6 +1,7 @@
 // Chooses an engine for each convolution, and runs it on the compute or the side stream.
 #pragma once
 
+#include "kernels/cuda/engine_tuner.h"
 #include "kernels/cuda/module.h"
 #include "kernels/cuda/plans.h"
 
@@ -14,23 +15,25 @@ class Convolutions {
 
   Launch bind(const ConvGraph& graph, const Binding& binding, Tuning tuning, Lane lane);
   void join_side_stream() const;
-  [[nodiscard]] int64_t workspace_bytes() const {
-    return (side_.workspace ? 2 : 1) * kWorkspaceBytes;
-  }
 
  private:
-  struct Runner {
+  // A stream's handle, and its largest workspace for as long as some launch uses that.
+  struct Station {
+    cudaStream_t stream;
     Cudnn handle;
-    DeviceMemory workspace;
+    std::weak_ptr<std::byte> workspace;
+    int64_t workspace_bytes = 0;
   };
+  PlanRunner runner(Station& station, int64_t workspace_bytes);
   const Plan& choose(const ConvGraph& graph, const Binding& binding, Tuning tuning);
+  std::vector<Candidate> bind_candidates(const std::vector<Plan>& plans, const ConvGraph& graph,
+                                         const Binding& binding);
 
   Backend& backend_;
   Queue queue_;
-  cudaStream_t side_stream_;
   CudaOptions options_;
-  Runner compute_;
-  Runner side_;  // Made on first use.
+  Station compute_;
+  Station side_;
   Event fork_ = make_event();
   Event join_ = make_event();
   std::map<std::string, Plan> plans_;

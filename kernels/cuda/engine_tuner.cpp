@@ -33,21 +33,13 @@ class Comparison {
     }
   }
 
-  // False if cuDNN refuses to launch it, which some engines do only now.
   bool run(const Candidate& candidate) {
     // All ones is NaN in every type, so an output that is not written shows.
     for (const Output& output : outputs_) {
       check(cudaMemsetAsync(output.address, 0xFF, output.tensor.bytes(), output.queue.stream),
             "cudaMemsetAsync");
     }
-    try {
-      candidate.launch();
-    } catch (const RunError&) {
-      static_cast<void>(cudaGetLastError());
-      backend_.synchronize();  // Throws if the device itself is lost.
-      return false;
-    }
-    return true;
+    return launches(backend_, candidate);
   }
 
   void keep_as_expected() {
@@ -87,19 +79,43 @@ class Comparison {
   std::vector<Output> outputs_;
 };
 
-// Replayed, as the step will be: launched from the host, a small convolution only times the host.
-double seconds_of(Backend& backend, const Candidate& candidate) {
-  const Launch replay = backend.capture([&] {
-    for (int i = 0; i < kTimedLaunches; ++i) candidate.launch();
-  });
-  replay();
+double seconds_of(Backend& backend, const Launch& launch) {
   backend.stamp(Lane::kCompute, "tuning");
-  replay();
+  launch();
   backend.stamp(Lane::kCompute, nullptr);
   return backend.take_stamps().back();
 }
 
+// Replayed, as the step will be: launched from the host, a small convolution only times the host.
+double seconds_of(Backend& backend, const Candidate& candidate, double best_seconds) {
+  constexpr double kLaunchSeconds = 1e-4;
+  if (const double once = seconds_of(backend, candidate.launch);
+      once > (2 * best_seconds) + kLaunchSeconds)
+    return once;
+  try {
+    const Launch replay = backend.capture([&] {
+      for (int i = 0; i < kTimedLaunches; ++i) candidate.launch();
+    });
+    replay();
+    return seconds_of(backend, replay) / kTimedLaunches;
+  } catch (const RunError&) {
+    backend.synchronize();  // Throws if the device itself is lost.
+    return std::numeric_limits<double>::infinity();
+  }
+}
+
 }  // namespace
+
+bool launches(Backend& backend, const Candidate& candidate) {
+  try {
+    candidate.launch();
+    return true;
+  } catch (const RunError&) {
+    static_cast<void>(cudaGetLastError());
+    backend.synchronize();
+    return false;
+  }
+}
 
 size_t fastest_sound_engine(Backend& backend, const Queue& queue, Precision precision,
                             const ConvGraph& graph, const Binding& binding,
@@ -122,10 +138,10 @@ size_t fastest_sound_engine(Backend& backend, const Queue& queue, Precision prec
     }
     if (sound.size() <= rejected.size()) continue;
     std::ranges::copy(rejected, std::back_inserter(backend.choices().rejected));
-    std::vector<double> seconds(sound.size());
-    std::ranges::transform(sound, seconds.begin(),
-                           [&](size_t index) { return seconds_of(backend, candidates[index]); });
-    return sound[std::ranges::min_element(seconds) - seconds.begin()];
+    std::pair best{std::numeric_limits<double>::infinity(), sound.front()};
+    for (const size_t index : sound)
+      best = std::min(best, {seconds_of(backend, candidates[index], best.first), index});
+    return best.second;
   }
   const std::string message =
       fmt::format("cuDNN's engines for {} do not run, or do not agree", graph.key);

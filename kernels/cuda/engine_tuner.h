@@ -11,6 +11,9 @@ struct Candidate {
   Launch launch;
 };
 
+// Runs it. False if cuDNN refuses, which it does for some plans only now.
+bool launches(Backend& backend, const Candidate& candidate);
+
 // Overwrites the operands. Engines that disagree with the majority are added to the back end's
 // rejections; if there is no majority, throws RunError.
 size_t fastest_sound_engine(Backend& backend, const Queue& queue, Precision precision,

@@ -21,15 +21,15 @@ struct Suggestion {
   std::string name;
   Descriptor configuration;
   bool compiles_at_run_time;
+  bool is_nondeterministic;
 };
 
-bool keeps_precision(const Descriptor& engine, Precision precision) {
-  const auto notes = engine.get<cudnnBackendNumericalNote_t>(
-      CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+bool keeps_precision(const std::vector<cudnnBackendNumericalNote_t>& notes, Precision precision) {
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     // On fp32 data, tensor cores mean TF32. Transforms trade accuracy for fewer multiplications.
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS || note == CUDNN_NUMERICAL_NOTE_FFT ||
-           note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
+    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+           note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && precision == Precision::kFp32);
   });
 }
@@ -62,26 +62,32 @@ std::vector<Suggestion> suggestions(const Descriptor& graph, const PlanTarget& t
     const Descriptor engine =
         configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
             .at(0);
-    if (!keeps_precision(engine, target.precision)) continue;
+    const auto numerics = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                  CUDNN_TYPE_NUMERICAL_NOTE,
+                                                                  CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+    if (!keeps_precision(numerics, target.precision)) continue;
     const auto notes = engine.get<cudnnBackendBehaviorNote_t>(
         CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
     found.push_back({name_of(engine, configuration), configuration,
-                     std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0});
+                     std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0,
+                     std::ranges::count(numerics, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) > 0});
   }
   return found;
 }
 
-std::optional<Plan> build(const Suggestion& suggestion, const PlanTarget& target) {
+std::optional<Plan> build(const Suggestion& suggestion, const ConvGraph& graph,
+                          const PlanTarget& target) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   if (target.handle != nullptr) plan.set(kPlanHandle, CUDNN_TYPE_HANDLE, target.handle);
 #if CUDNN_VERSION >= 90800
   if (target.properties) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.properties);
 #endif
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, suggestion.configuration);
-  if (!plan.try_finalize() ||
-      plan.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) > kWorkspaceBytes)
-    return std::nullopt;
-  return Plan{suggestion.name, plan};
+  if (!plan.try_finalize()) return std::nullopt;
+  // The fast engines for large tensors want about as much again; some slow ones want far more.
+  const int64_t workspace_bytes = plan.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+  if (workspace_bytes > std::max<int64_t>(256 << 20, 2 * graph.operand_bytes)) return std::nullopt;
+  return Plan{suggestion.name, plan, workspace_bytes, suggestion.is_nondeterministic};
 }
 
 }  // namespace
@@ -104,7 +110,7 @@ std::vector<Plan> build_plans(const ConvGraph& graph, const PlanTarget& target, 
         continue;
       if (suggestion.compiles_at_run_time) {
         compiled.push_back(suggestion);
-      } else if (std::optional<Plan> plan = build(suggestion, target)) {
+      } else if (std::optional<Plan> plan = build(suggestion, graph, target)) {
         plans.push_back(std::move(*plan));
         if (plans.size() == most) return plans;
       }
@@ -112,27 +118,35 @@ std::vector<Plan> build_plans(const ConvGraph& graph, const PlanTarget& target, 
   }
   // Compiling takes about a second a plan, so it is the last resort.
   for (size_t i = 0; i < compiled.size() && plans.empty(); ++i) {
-    if (std::optional<Plan> plan = build(compiled[i], target)) plans.push_back(std::move(*plan));
+    if (std::optional<Plan> plan = build(compiled[i], graph, target))
+      plans.push_back(std::move(*plan));
   }
   return plans;
 }
 
 Launch bind_plan(const Plan& plan, const ConvGraph& graph, const Binding& binding,
-                 cudnnHandle_t handle, void* workspace) {
+                 const PlanRunner& runner) {
   std::vector<int64_t> uids;
   std::vector<void*> pointers;
+  std::vector<std::pair<void*, int64_t>> sums;
   for (const ConvOperand& operand : graph.operands) {
     uids.push_back(operand.uid);
     pointers.push_back(binding.at(operand.tensor));
+    if (plan.may_add_atomically && operand.is_output && operand.is_by_channel) {
+      sums.emplace_back(pointers.back(), binding.program.tensors[operand.tensor].bytes());
+    }
   }
   Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, uids)
       .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(pointers),
                  static_cast<const void*>(pointers.data()))
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
+           static_cast<void*>(runner.workspace.get()))
       .finalize();
-  return [handle, executable = plan.descriptor, pack] {
-    check(cudnnBackendExecute(handle, executable.raw(), pack.raw()), "cudnnBackendExecute");
+  return [runner, sums, executable = plan.descriptor, pack] {
+    for (const auto& [address, bytes] : sums)
+      check(cudaMemsetAsync(address, 0, bytes, runner.stream), "cudaMemsetAsync");
+    check(cudnnBackendExecute(runner.handle, executable.raw(), pack.raw()), "cudnnBackendExecute");
   };
 }
 

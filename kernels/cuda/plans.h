@@ -8,9 +8,6 @@
 
 namespace trainbench::cuda {
 
-// Engines that want more are passed over. Each stream has a workspace of this size.
-constexpr int64_t kWorkspaceBytes = 256 << 20;
-
 // A live device's handle, or the serialised properties of one that is not here.
 struct PlanTarget {
   Precision precision;
@@ -21,14 +18,22 @@ struct PlanTarget {
 struct Plan {
   std::string engine;  // Its number and knob settings, such as "engine 58 k2=3 k14=1".
   Descriptor descriptor;
+  int64_t workspace_bytes;
+  bool may_add_atomically;  // Into its sums by channel, which must then start at zero.
 };
 
 // Up to `most` plans in the order of cuDNN's heuristics; with `wanted`, only that engine's.
 std::vector<Plan> build_plans(const ConvGraph& graph, const PlanTarget& target, size_t most,
                               const std::string& wanted = {});
 
-// Runs `plan` on the stream of `handle`.
+// Where a plan runs. Plans on one stream can share a workspace, and those on two cannot.
+struct PlanRunner {
+  cudnnHandle_t handle;
+  cudaStream_t stream;
+  Buffer workspace;
+};
+
 Launch bind_plan(const Plan& plan, const ConvGraph& graph, const Binding& binding,
-                 cudnnHandle_t handle, void* workspace);
+                 const PlanRunner& runner);
 
 }  // namespace trainbench::cuda

@@ -48,6 +48,13 @@ void require_support(const cudaDeviceProp& device, int runtime, size_t cudnn, Pr
     throw RunError("gpu_unsupported", "{} is sm_{}, and trainbench needs sm_70 (V100) or newer",
                    device.name, capability);
   }
+  if (const auto built_for = static_cast<int>(cudnnGetCudartVersion());
+      built_for / 1000 != runtime / 1000) {
+    throw RunError(
+        "libraries_disagree",
+        "cuDNN was built for CUDA {}, but the runtime is CUDA {}; install cuDNN 9 for CUDA {}",
+        cuda_version(built_for), cuda_version(runtime), runtime / 1000);
+  }
   constexpr size_t kFirstCudnnWithoutVolta = 91100;
   if (capability < 75 && (runtime >= 13000 || cudnn >= kFirstCudnnWithoutVolta)) {
     throw RunError(
@@ -80,6 +87,7 @@ SelectedDevice select_device(const CudaOptions& options) {
   int runtime = 0;
   check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
   require_support(device, runtime, cudnnGetVersion(), options.precision);
+  require_cudnn_dependencies();
   check(cudaSetDevice(index), "cudaSetDevice");
   int nccl = 0;
   if (ncclGetVersion(&nccl) != ncclSuccess) throw RunError("nccl_error", "ncclGetVersion failed");

@@ -10,6 +10,9 @@ struct SelectedDevice {
   int multiprocessors;
 };
 
+// cuDNN loads cuBLASLt only when it first needs it, and aborts the process if it is missing.
+void require_cudnn_dependencies();
+
 // Makes it the calling thread's current device.
 SelectedDevice select_device(const CudaOptions& options);
 

@@ -1,1 +1,1 @@
-trainbench_test(base SOURCES files_test.cpp LINKS tb_base)
+trainbench_test(base SOURCES files_test.cpp host_test.cpp LINKS tb_base)

@@ -13,7 +13,7 @@ foreach(kernel ${TRAINBENCH_CUDA_KERNELS})
   cmake_path(GET kernel STEM name)
   file(RELATIVE_PATH kernel ${PROJECT_SOURCE_DIR} ${kernel})
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT
-       "#include \"tests/emulator/kernel.h\"\n#include \"${kernel}\"  // NOLINT\n")
+       "#include \"tests/emulator/kernel.h\"\n#include \"${kernel}\"  // NOLINT(bugprone-suspicious-include)\n")
   list(APPEND wrappers ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
 endforeach()
 add_library(tb_emulated_kernels OBJECT ${wrappers})

@@ -26,8 +26,6 @@ constexpr std::array<Engine, 5> kEngines = {{{0, 618 << 20, 1, false},
                                              {3, 8192, 3, false},
                                              {4, 0, 7, false}}};
 
-std::map<void*, cudnnHandle_t> workspace_owners;
-
 Described& described(cudnnBackendDescriptor_t descriptor) {
   return *static_cast<Described*>(descriptor);
 }
@@ -97,6 +95,9 @@ struct cudnnContext {
 };
 
 size_t cudnnGetVersion() { return setting("cudnn", CUDNN_VERSION); }
+size_t cudnnGetCudartVersion() {
+  return setting("cudnn_runtime", setting("runtime", CUDART_VERSION));
+}
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an emulated error"; }
 void cudnnGetLastErrorString(char* message, size_t /*size*/) { *message = '\0'; }
 
@@ -107,7 +108,6 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
-  std::erase_if(workspace_owners, [&](const auto& owner) { return owner.second == handle; });
   delete handle;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -182,6 +182,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   if (!described(plan).is_final || !described(pack).is_final)
     return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
   const Engine& engine = traits_of(described(plan));
+  if (setting("refused_engine", -1) == engine.index) return CUDNN_STATUS_NOT_SUPPORTED;
   void* workspace = described(pack).value<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   require(is_device_range(workspace, engine.workspace_bytes),
           "a cuDNN workspace that is too small");
@@ -192,8 +193,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   const auto pointers = described(pack).values<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
   require(uids.size() == pointers.size(), "a variant pack with unequal lists");
   for (size_t i = 0; i < uids.size(); ++i) execution.pointers[uids[i]] = pointers[i];
-  require(workspace_owners.try_emplace(workspace, handle).first->second == handle,
-          "one workspace on two streams");
+  require(claim(workspace, handle), "one workspace on two streams");
   enqueue(
       handle->stream,
       [execution,

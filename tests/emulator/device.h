@@ -21,6 +21,8 @@ inline void require(bool holds, const char* rule) {
 // Whether all of the range lies in one allocation.
 bool is_device_range(const void* address, size_t bytes);
 bool is_pinned_range(const void* address, size_t bytes);
+// False if another owner has already claimed this allocation.
+bool claim(void* address, const void* owner);
 
 // Opens device memory to the host for its lifetime.
 struct DeviceAccess {

@@ -1,10 +1,13 @@
 // What the runtime says about the device and itself.
 #include <cstring>
 
+#include "kernels/cuda/selection.h"
 #include "tests/emulator/device.h"
 #include "tests/emulator/settings.h"
 
 using trainbench::emulator::setting;
+
+void trainbench::cuda::require_cudnn_dependencies() {}
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 cudaError_t cudaDriverGetVersion(int* version) {

@@ -19,6 +19,7 @@ constexpr int64_t kPage = 4096;
 using Allocations = std::map<char*, size_t, std::less<>>;
 Allocations device_allocations;
 Allocations pinned_allocations;
+std::map<void*, const void*> owners;
 
 size_t mapped(size_t bytes) { return round_up(bytes, kPage); }
 
@@ -55,6 +56,10 @@ bool is_pinned_range(const void* address, size_t bytes) {
   return holds(pinned_allocations, address, bytes);
 }
 
+bool claim(void* address, const void* owner) {
+  return owners.try_emplace(address, owner).first->second == owner;
+}
+
 DeviceAccess::DeviceAccess() { protect(PROT_READ | PROT_WRITE); }
 DeviceAccess::~DeviceAccess() { protect(PROT_NONE); }
 
@@ -85,6 +90,7 @@ cudaError_t cudaFree(void* address) {
   const auto node = device_allocations.extract(static_cast<char*>(address));
   require(!node.empty(), "cudaFree of an unknown address");
   ASAN_UNPOISON_MEMORY_REGION(node.key() + node.mapped(), mapped(node.mapped()) - node.mapped());
+  owners.erase(address);
   ::munmap(address, mapped(node.mapped()) + kPage);
   return cudaSuccess;
 }

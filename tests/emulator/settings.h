@@ -4,6 +4,8 @@
 //   streams=early|late                whether work on a second stream runs first or last
 //   gpus=N, sm=N                      devices, and their compute capability
 //   driver=N, runtime=N, cudnn=N      versions, as each library numbers them
+//   cudnn_runtime=N                   the CUDA version that cuDNN was built for
+//   refused_engine=N                  that engine's plans build, but do not launch
 //   memory_mb=N, error=N              free memory; the status of cudaGetDeviceCount
 //   wrong_engine=N, wrong_fusion=1    that engine's results, or every epilogue's, are wrong
 //   no_fusion=1                       cuDNN offers no fused engine

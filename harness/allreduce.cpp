@@ -1,0 +1,110 @@
+#include "harness/allreduce.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/pulse.h"
+
+namespace trainbench {
+namespace {
+
+// Small whole numbers, so that every order of adding them is exact.
+float contribution(int rank, size_t index) {
+  return static_cast<float>(((rank % 13) + 1) * ((index % 251) + 1));
+}
+
+}  // namespace
+
+AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, int iterations) {
+  Backend& backend = *device.backend;
+  const int64_t count = divide_up(bytes, size_of(DataType::kF32));
+  bytes = count * size_of(DataType::kF32);
+  Buffer buffer;
+  world.agree([&] {
+    // The buffer, its copy on the host, and what the library stages.
+    if (3 * bytes > backend.free_bytes() / device.sharers) {
+      throw InputError("an allreduce of {} bytes does not fit in memory; lower --max-bytes", bytes);
+    }
+    buffer = backend.allocate(bytes);
+  });
+  const auto sum = [&](int times) {
+    for (int i = 0; i < times; ++i) {
+      device.communicator->start(buffer.get(), count, Element::kF32, backend.fork_communication());
+      device.communicator->finish();
+      pulse().tick();
+    }
+    backend.join_communication();
+    backend.synchronize();
+  };
+
+  std::vector<float> values(count);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = contribution(world.rank(), i);
+  backend.write(buffer.get(), std::as_bytes(std::span(values)));
+  sum(1);
+  backend.read(std::as_writable_bytes(std::span(values)), buffer.get());
+  float weight = 0;
+  for (int rank = 0; rank < world.size(); ++rank) weight += contribution(rank, 0);
+  double wrong = 0;
+  for (size_t i = 0; i < values.size(); ++i)
+    wrong += values[i] == weight * contribution(0, i) ? 0 : 1;
+  world.sum({&wrong, 1});
+
+  // Zeros, since summing anything else in place again and again overflows.
+  std::ranges::fill(values, 0);
+  backend.write(buffer.get(), std::as_bytes(std::span(values)));
+  sum(std::max(iterations / 4, 1));
+  world.barrier();
+  const double start = now_seconds();
+  sum(iterations);
+  const double seconds = std::ranges::max(world.all_gather(now_seconds() - start)) / iterations;
+  return {bytes, seconds, static_cast<int64_t>(wrong), world.size()};
+}
+
+void sweep_allreduce(Session& session, const SweepOptions& options,
+                     const std::function<void(const AllreduceSample&)>& on_sample) {
+  World& world = session.world;
+  const Fields sweep = {{"min_bytes", options.min_bytes},
+                        {"max_bytes", options.max_bytes},
+                        {"factor", options.factor}};
+  session.journal.edit([&](Record& record) { record.workload.update(sweep); });
+  world.agree([&] {
+    if (world.size() < 2)
+      throw InputError("allreduce needs at least two ranks; start it with mpirun");
+    if (options.min_bytes > options.max_bytes)
+      throw InputError("--min-bytes is larger than --max-bytes");
+  });
+  require_same_on_all_ranks(world, {{"--iterations", options.iterations}}, "options");
+  Device& device = open_device(session, options.device);
+  pulse().begin("allreduce");
+  std::vector<AllreduceSample> samples;
+  for (int64_t bytes = options.min_bytes; bytes <= options.max_bytes; bytes *= options.factor) {
+    pulse().step = std::ssize(samples) + 1;
+    samples.push_back(measure_allreduce(world, device, bytes, options.iterations));
+    if (world.is_root()) on_sample(samples.back());
+  }
+  session.journal.edit([&](Record& record) {
+    Metrics& metrics = record.metrics;
+    int64_t wrong = 0;
+    for (const AllreduceSample& sample : samples) {
+      metrics["busbw_gb_per_sec"] += sample.bus_bandwidth() / static_cast<double>(samples.size());
+      metrics["peak_busbw_gb_per_sec"] =
+          std::max(metrics["peak_busbw_gb_per_sec"], sample.bus_bandwidth());
+      metrics["peak_algbw_gb_per_sec"] =
+          std::max(metrics["peak_algbw_gb_per_sec"], sample.algorithm_bandwidth());
+      wrong += sample.wrong;
+    }
+    metrics["latency_us"] = 1e6 * samples.front().seconds;
+    if (wrong > 0) record.invalidate("allreduce_wrong", wrong_sums_message(wrong));
+    describe_transport(device, record);
+  });
+}
+
+std::string wrong_sums_message(int64_t wrong) {
+  return fmt::format(
+      "{} summed element(s) were wrong; check the network, and that all hosts have the same "
+      "libraries",
+      wrong);
+}
+
+}  // namespace trainbench

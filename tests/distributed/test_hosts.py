@@ -1,0 +1,184 @@
+"""Jobs across hosts made of network namespaces, and every way that one of their ranks can fail."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from cluster import Cluster
+from support.program import trainbench
+from support.runs import (
+    batch_with_nan,
+    codes,
+    distance,
+    idx_folder,
+    mpirun,
+    rank_words,
+    run,
+    stored_record,
+)
+
+STALL_SECONDS = 6
+START = ("run", "mnist-mlp", "--device=cpu", "--warmup=0", "--threads=1", "--output=record.json")
+ENDLESS = (*START, "--steps", 10**9, f"--stall-timeout={STALL_SECONDS}s")
+# Only tells a hang from a slow machine. The job's own deadline is asserted through its record.
+HANG_SECONDS = 90
+
+either_rank = pytest.mark.parametrize("rank", [0, 2])
+
+
+@pytest.fixture
+def hosts():
+    with contextlib.ExitStack() as stack:
+
+        def make(count):
+            try:
+                return stack.enter_context(Cluster(count))
+            except (OSError, subprocess.CalledProcessError) as error:
+                pytest.skip(f"network namespaces cannot be made here: {error}")
+
+        yield make
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + HANG_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def is_training(path="record.json"):
+    return Path(path).exists() and "images" in stored_record(path)["metrics"]
+
+
+def sabotage(cluster, fault, *commands, path="record.json"):
+    """Starts a job, calls `fault` once it trains, and returns its status and messages."""
+    with Path("errors").open("w") as errors:
+        words = [*cluster.mpirun(), *rank_words(*commands)]
+        job = subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=errors)
+        wait_for(lambda: is_training(path) or job.poll() is not None)
+        fault()
+        start = time.monotonic()
+        status = job.wait(HANG_SECONDS)
+    wait_for(lambda: not cluster.processes())
+    print(f"ended {time.monotonic() - start:.1f} s after the fault")
+    return status, Path("errors").read_text()
+
+
+@pytest.mark.parametrize(("count", "slots"), [(4, 1), (2, 2)])
+def test_hosts_equal_one_rank(hosts, count, slots):
+    data = ("--data", idx_folder(), "--epochs", 2)
+    run("mnist-mlp", *data, "--warmup=0", "--batch-size=24", "--save=alone")
+    words = (*START, *data, "--batch-size=6", "--save=shared")
+    mpirun(*[words] * 4, launcher=hosts(count).mpirun(slots))
+    record = stored_record()
+    assert distance("alone", "shared") < 1e-6
+    assert record["workload"]["nodes"] == count
+    assert [host["name"] for host in record["hosts"]] == [f"host{i + 1}" for i in range(count)]
+    metrics = record["metrics"]
+    assert metrics["images_per_sec_per_node"] == pytest.approx(metrics["images_per_sec"] / count)
+
+
+def test_a_slow_job_outlives_the_stall_timeout(hosts):
+    cluster = hosts(2)
+    cluster.shape(600e3)
+    mpirun(*[(*START, "--steps=9", "--stall-timeout=4s")] * 2, launcher=cluster.mpirun())
+    assert stored_record()["metrics"]["train_seconds"] > 4
+
+
+def test_a_rank_that_never_starts_ends_the_job(hosts):
+    cluster = hosts(2)
+    words = [*cluster.mpirun(), *rank_words((*ENDLESS[:-1], "--stall-timeout=3s")), ":", "-np", "1"]
+    job = subprocess.run([*words, "sleep", "600"], timeout=HANG_SECONDS, check=False)
+    assert (job.returncode, codes(stored_record())) == (3, ["stalled"])
+    assert "start-up" in stored_record()["problems"][0]["message"]
+
+
+def test_a_rank_that_lives_but_does_nothing_is_named(hosts):
+    os.mkfifo("pipe")
+    reads = [(*ENDLESS, "--data", data) for data in (idx_folder(), "pipe")]
+    mpirun(*reads, launcher=hosts(2).mpirun(), status=3)
+    (problem,) = stored_record()["problems"]
+    assert (problem["code"], problem["rank"]) == ("stalled", 1)
+    assert "host2 made no progress during reading the data" in problem["message"]
+
+
+@either_rank
+@pytest.mark.parametrize("kind", ["kill", "stop", "cut"])
+def test_fault_losing_a_rank(hosts, kind, rank):
+    cluster = hosts(3)
+
+    def fault():
+        (process,) = cluster.processes(rank + 1, "trainbench")
+        if kind == "cut":
+            cluster.cut(rank + 1)
+        else:
+            os.kill(process, signal.SIGKILL if kind == "kill" else signal.SIGSTOP)
+
+    status, messages = sabotage(cluster, fault, *[ENDLESS] * 3)
+    record = stored_record()
+    problem = record["problems"][0]
+    assert status != 0
+    assert (record["status"], problem["code"], problem["rank"]) == ("failed", "rank_lost", rank), (
+        messages
+    )
+    assert f"rank {rank} on host{rank + 1}" in problem["message"]
+    assert "at step" in problem["message"]
+    assert record["metrics"]["images"] > 0
+
+
+@either_rank
+def test_fault_nan(hosts, rank):
+    words = (*START, "--data", batch_with_nan(6, 2 * rank), "--batch-size=2", "--epochs=1000")
+    mpirun(*[words] * 3, launcher=hosts(3).mpirun(), status=3)
+    (problem,) = [each for each in stored_record()["problems"] if each["severity"] == "error"]
+    assert (problem["code"], problem["rank"]) == ("non_finite_loss", rank)
+
+
+@either_rank
+def test_fault_timeout(hosts, rank):
+    commands = [(*ENDLESS, *(["--timeout=4s"] if each == rank else [])) for each in range(3)]
+    mpirun(*commands, launcher=hosts(3).mpirun(), status=124)
+    assert (stored_record()["status"], codes(stored_record())) == ("timeout", ["timeout"])
+
+
+@pytest.fixture
+def small_disk():
+    disk = Path("disk").resolve()
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", disk], check=False
+    ).returncode:
+        pytest.skip("a file system cannot be mounted here")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(disk):
+    with contextlib.suppress(OSError):
+        (disk / "filler").write_bytes(bytes(1 << 20))
+
+
+def test_fault_full_disk_on_rank_0(hosts, small_disk):
+    cluster = hosts(3)
+    cluster.shape(3e6)
+    words = (*START[:-1], "--output=disk/record.json", "--steps=20")
+    status, messages = sabotage(
+        cluster, lambda: fill(small_disk), *[words] * 3, path="disk/record.json"
+    )
+    assert status == 3
+    assert "No space left" in messages
+    assert '"images_per_sec"' in messages
+    trainbench("check", "disk/record.json", "--thresholds=quickstart", status=3)
+
+
+def test_fault_full_disk_on_another_rank(hosts, small_disk):
+    fill(small_disk)
+    commands = [(*ENDLESS, "--rank-files", folder) for folder in ("ranks", "ranks", small_disk)]
+    result = mpirun(*commands, launcher=hosts(3).mpirun(), status=2)
+    assert "rank 2 on host3" in result.stderr
+    assert "No space left" in stored_record()["problems"][0]["message"]

@@ -1,0 +1,91 @@
+#include <gmock/gmock.h>
+
+#include <array>
+
+#include "harness/environment.h"
+#include "harness/threads.h"
+#include "harness/timing.h"
+#include "models/model.h"
+
+namespace trainbench {
+namespace {
+
+std::string codes(const std::vector<Problem>& problems) {
+  std::string text;
+  for (const Problem& problem : problems) text += problem.code;
+  return text;
+}
+
+StepTimes steps(int count, double (*seconds)(int)) {
+  StepTimes times;
+  for (int i = 0; i < count; ++i) times.add(seconds(i));
+  return times;
+}
+
+TEST(StepTimes, GivePercentilesOfAnyNumberOfSteps) {
+  const StepTimes few = steps(100, [](int i) { return i + 1.0; });
+  EXPECT_EQ(few.percentile(0.5), 50);
+  EXPECT_EQ(few.percentile(0.99), 99);
+  EXPECT_NEAR(steps(100000, [](int i) { return i + 1.0; }).percentile(0.5), 50000, 20);
+}
+
+TEST(StepTimes, FindShortWindowsStallsAndDrift) {
+  EXPECT_EQ(codes(steps(300, [](int i) { return 0.01 + (0.0001 * (i % 7)); }).problems()), "");
+  EXPECT_EQ(codes(steps(30, [](int) { return 0.01; }).problems()), "short_window");
+  EXPECT_EQ(codes(steps(2, [](int) { return 9.0; }).problems()), "short_window");
+  EXPECT_EQ(codes(steps(300, [](int i) { return i == 77 ? 0.5 : 0.01; }).problems()), "stall");
+  EXPECT_EQ(codes(steps(30000, [](int i) { return i == 77 ? 0.5 : 0.01; }).problems()), "");
+  EXPECT_EQ(codes(steps(300, [](int i) { return 0.01 + (0.00001 * i); }).problems()), "drift");
+}
+
+TEST(Stragglers, AreTheRanksThatComputeForLonger) {
+  EXPECT_EQ(codes(straggler_problems({10, 10.2, 14, 9.9}, 2, 15)), "straggler");
+  EXPECT_EQ(codes(straggler_problems({10, 10.2, 14, 9.9}, 1, 15)), "");
+  EXPECT_EQ(codes(straggler_problems({10, 14}, 1, 15)), "straggler");
+  EXPECT_EQ(codes(straggler_problems({0.1, 0.2}, 1, 15)), "");
+}
+
+TEST(Threads, TheDefaultFitsTheMaskAndTheQuota) {
+  CpuShare share{.cpus = 64, .cores = 32, .sharers = 4, .host_cpus = 64, .local_ranks = 4};
+  EXPECT_EQ(default_threads(share), 8);
+  EXPECT_EQ(codes(thread_problems(share, 16)), "");
+  EXPECT_EQ(codes(thread_problems(share, 17)), "too_many_threads");
+  share.quota = 10;
+  EXPECT_EQ(default_threads(share), 2);
+  EXPECT_EQ(codes(thread_problems(share, std::nullopt)), "");
+  EXPECT_EQ(codes(thread_problems(share, 3)), "too_many_threads");
+}
+
+TEST(Threads, BindingToOneCoreMattersOnlyWhereMoreWereWanted) {
+  CpuShare share{.cpus = 2, .cores = 1, .host_cpus = 64, .local_ranks = 2};
+  EXPECT_EQ(codes(thread_problems(share, std::nullopt)), "bound_to_one_core");
+  EXPECT_EQ(codes(thread_problems(share, 1)), "");
+  share.local_ranks = 32;
+  EXPECT_EQ(codes(thread_problems(share, std::nullopt)), "");
+}
+
+TEST(Environment, KeepsSettingsAndDropsSecrets) {
+  const std::array<const char*, 9> variables = {"NCCL_ALGO=Ring",
+                                                "FI_PROVIDER=efa",
+                                                "OMPI_MCA_btl=self,tcp",
+                                                "FI_AUTH_KEY=s",
+                                                "NCCL_TOKEN=s",
+                                                "OMPI_MCA_mca_base_env_list=A=s",
+                                                "OMPI_MCA_orte_precondition_transports=s",
+                                                "HOME=/s",
+                                                nullptr};
+  EXPECT_EQ(communication_settings(variables.data()),
+            (Fields{{"FI_PROVIDER", "efa"}, {"NCCL_ALGO", "Ring"}, {"OMPI_MCA_btl", "self,tcp"}}));
+  EXPECT_EQ(codes(shared_memory_problems(64 << 20, 8)), "small_shm");
+  EXPECT_EQ(codes(shared_memory_problems(64 << 20, 1)), "");
+}
+
+TEST(Recipes, ResNet50ScalesAndWarmsUp) {
+  const auto factor = resnet50().scale_and_warm_up;
+  EXPECT_DOUBLE_EQ(factor({0, 1000, 1024}), 4.0 / 5000);
+  EXPECT_DOUBLE_EQ(factor({9000, 1000, 1024}), 4);
+  EXPECT_DOUBLE_EQ(factor({0, 1, 65536}), 0.32);
+}
+
+}  // namespace
+}  // namespace trainbench

@@ -1,0 +1,26 @@
+"""The default recipes learn real data."""
+
+from pathlib import Path
+
+import pytest
+
+from support.runs import run
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def test_one_epoch_of_the_cnn_on_mnist(test_data):
+    record = run("mnist-cnn", "--data", test_data / "mnist")
+    assert (record["workload"]["data"], record["metrics"]["images"]) == ("mnist", 60000)
+    assert record["metrics"]["eval_accuracy"] >= 0.975
+
+
+def test_twenty_epochs_of_the_mlp_on_mnist(test_data):
+    record = run("mnist-mlp", "--data", test_data / "mnist", "--epochs", 20)
+    assert record["metrics"]["eval_accuracy"] >= 0.979
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="dataset-fashion-mnist is not installed")
+def test_the_main_job_passes_its_gate_on_fashion_mnist():
+    record = run("mnist-cnn", "--data", FASHION, "--epochs", 1, "--thresholds=quickstart", ranks=2)
+    assert record["metrics"]["eval_accuracy"] >= 0.86

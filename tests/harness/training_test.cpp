@@ -1,0 +1,245 @@
+// Whole steps: one schedule against another, and the GPU against the CPU.
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <cmath>
+
+#include "harness/trainer.h"
+#include "harness/tuner.h"
+#include "kernels/cpu/backend.h"
+#include "kernels/reference/cases.h"
+#include "tests/support/gpu.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+namespace trainbench {
+namespace {
+
+using testing::HasSubstr;
+
+// A model that trains on one repeated batch, at a rate that changes every step.
+struct Training {
+  Training(Backend& backend, const Network& described, CompileOptions options, bool pads = false)
+      : network(described), layout(network, {.pad_images = pads}) {
+    options.pixels = {DataType::kU8, {0.02F, 0.02F, 0.02F}, {-2.5F, -2.5F, -2.5F}};
+    trainer.emplace(backend, nullptr, network, layout,
+                    TrainerOptions{options, {{options.batch, true}}});
+    trainer->memory().load(start = well_conditioned_weights(network, layout));
+    const Shape image = network[Network::kImages].shape;
+    data = synthetic_dataset({{image.h, image.w, image.c}, network[network.logits()].shape.c}, 0,
+                             options.batch);
+    indices.resize(options.batch);
+  }
+
+  void step() {
+    ++steps;
+    trainer->run({.split = data.train.get(),
+                  .images = {indices},
+                  .controls = {0.002F * static_cast<float>(steps * steps),
+                               1 / static_cast<float>(indices.size()), steps},
+                  .may_replay = true});
+  }
+
+  // How far three steps move each number, in PyTorch's order.
+  std::vector<double> movement(bool replays = false) {
+    step();
+    if (replays) trainer->capture();
+    step();
+    step();
+    const Weights end = trainer->memory().weights();
+    std::vector<double> moved;
+    for (const Parameter& parameter : layout.parameters()) {
+      // Statistics move far more than weights, and would hide their errors.
+      const double scale = parameter.is_trained() ? 1 : 0.01;
+      std::ranges::transform(parameter.load(end.buffer_of(parameter)),
+                             parameter.load(start.buffer_of(parameter)), std::back_inserter(moved),
+                             [&](double now, double then) { return scale * (now - then); });
+    }
+    return moved;
+  }
+
+  Network network;
+  ParameterLayout layout;
+  Weights start{layout};
+  std::optional<Trainer> trainer;
+  Dataset data;
+  std::vector<int64_t> indices;
+  uint32_t steps = 0;
+};
+
+double relative_error(const std::vector<double>& actual, const std::vector<double>& expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(actual.at(i) - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+constexpr CompileOptions kSgd = {.batch = 3, .optimizer = {OptimizerKind::kSgd, 0.9F, 1e-4F}};
+
+CompileOptions with(DataType type, Schedule schedule = {}, CompileOptions options = kSgd) {
+  options.type = type;
+  options.schedule = schedule;
+  return options;
+}
+
+std::vector<double> on_cpu(const Network& network, const CompileOptions& options = kSgd) {
+  return Training(*make_cpu_backend({.threads = 2}), network, options).movement();
+}
+
+TEST(CpuTraining, FusedEqualsUnfused) {
+  for (const Network& network : {reference::odd_residual_network(), reference::odd_plain_network(),
+                                 reference::odd_branching_network()}) {
+    const std::vector<double> unfused = on_cpu(network, with(DataType::kF32, {Fusion::kUnfused}));
+    for (const Schedule& schedule : {Schedule{}, {.side_stream = true}, {.recompute = true}}) {
+      EXPECT_LT(relative_error(on_cpu(network, with(DataType::kF32, schedule)), unfused), 1e-4);
+    }
+  }
+}
+
+TEST(CpuTraining, AStepAllocatesNothing) {
+  const std::unique_ptr<Backend> backend =
+      make_cpu_backend({.threads = 2, .conv = CpuConv::kDirect});
+  Training training(*backend, reference::odd_residual_network(), kSgd);
+  const int64_t before = allocations;
+  ASSERT_GT(before, 0);
+  training.step();
+  EXPECT_EQ(allocations, before);
+}
+
+// Rounding flips some ReLUs, which costs about the square root of the precision.
+double tolerance(Precision precision) {
+  if (precision == Precision::kFp32) return 1e-3;
+  return precision == Precision::kBf16 ? 0.25 : 0.1;
+}
+
+class GpuPrecisions : public GpuTest, public testing::WithParamInterface<Precision> {};
+
+TEST_P(GpuPrecisions, TrainLikeTheCpuUnderReplay) {
+  const std::unique_ptr<Backend> backend = open(GetParam());
+  if (!backend) GTEST_SKIP() << "this GPU lacks the precision";
+  const Model cnn = mnist_cnn();
+  for (const auto& [network, options] :
+       {std::pair{reference::odd_residual_network(), kSgd},
+        {cnn.build(cnn.image, cnn.classes), {.batch = 2, .optimizer = cnn.optimizer}}}) {
+    Training training(*backend, network, with(storage_type(GetParam()), {}, options), true);
+    const double error = relative_error(training.movement(true), on_cpu(network, options));
+    RecordProperty("error" + std::to_string(options.batch), std::to_string(error));
+    EXPECT_LT(error, tolerance(GetParam()));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuPrecisions, every_precision(), precision_name);
+
+using GpuTraining = GpuTest;
+
+TEST_F(GpuTraining, ReplayAndASideStreamChangeNothing) {
+  const Network network = reference::odd_residual_network();
+  const auto movement = [&](const char* streams, bool side_stream, bool replays) {
+    return Training(*open(Precision::kFp32, streams), network,
+                    with(DataType::kF32, {.side_stream = side_stream}), true)
+        .movement(replays);
+  };
+  const std::vector<double> eager = movement("", false, false);
+  // A real cuDNN may add in another order each time.
+  const double limit = is_emulated() ? 0 : 1e-3;
+  EXPECT_LE(relative_error(movement("", false, true), eager), limit);
+  EXPECT_LE(relative_error(movement("streams=early", true, true), eager), limit);
+  EXPECT_LE(relative_error(movement("streams=late", true, true), eager), limit);
+}
+
+TEST_F(GpuTraining, EveryFusionLevelTrainsLikeTheCpu) {
+  const Network network = reference::odd_residual_network();
+  const std::vector<double> expected = on_cpu(network);
+  const std::unique_ptr<Backend> backend = open(Precision::kFp16);
+  for (const Schedule& schedule :
+       {Schedule{Fusion::kUnfused}, {Fusion::kSums}, {Fusion::kFull}, {Fusion::kFull, true}}) {
+    try {
+      Training training(*backend, network, with(DataType::kF16, schedule), true);
+      EXPECT_LT(relative_error(training.movement(true), expected), tolerance(Precision::kFp16))
+          << name(schedule.fusion);
+    } catch (const RunError& error) {
+      if (is_emulated() || std::string(error.code()) != "unsupported") throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+}
+
+TEST_F(GpuTraining, AnOverflowSkipsTheStepAndHalvesTheScale) {
+  const std::unique_ptr<Backend> backend = open(Precision::kFp16);
+  Training training(*backend, reference::odd_plain_network(), with(DataType::kF16), true);
+  ModelMemory& memory = training.trainer->memory();
+  training.step();
+  training.trainer->capture();
+  const std::vector<float> before = memory.read(Region::kWeights);
+  memory.set_state({.loss_scale = kMaxLossScale});
+  training.step();
+  EXPECT_EQ(memory.read(Region::kWeights), before);
+  EXPECT_EQ(memory.state().loss_scale, kMaxLossScale / 2);
+  for (int i = 0; i < 12; ++i) training.step();
+  EXPECT_NE(memory.read(Region::kWeights), before);
+  EXPECT_THAT(memory.state().skipped_steps, testing::AllOf(testing::Gt(1), testing::Lt(13)));
+  EXPECT_NE(memory.weights_digest(), std::nullopt);
+}
+
+class GpuTuner : public GpuTest {
+ protected:
+  void SetUp() override {
+    if (!is_emulated()) GTEST_SKIP() << "faults can be planted only in the emulator";
+  }
+
+  static TunedChoices tuned(const std::string& emulation, bool insists = false) {
+    Network net({.h = 5, .w = 5, .c = 3});
+    Value x = Network::kImages;
+    for (const char* name : {"a", "b", "c"})
+      x = net.relu(net.batch_norm(std::string("bn") + name, net.conv(name, x, 32, {})));
+    net.dense("fc", x, 5);
+    return tune(*open(Precision::kFp16, emulation), net, ParameterLayout(net, {.pad_images = true}),
+                with(DataType::kF16), {{Fusion::kKernels}, {Fusion::kFull}}, insists);
+  }
+};
+
+TEST_F(GpuTuner, PicksTheFastestEngineThatFits) {
+  const TunedChoices choices = tuned("", true);
+  EXPECT_EQ(choices.schedule.fusion, Fusion::kFull);
+  EXPECT_THAT(choices.engines.rejected, testing::IsEmpty());
+  ASSERT_GT(choices.engines.engines.size(), 8U);
+  EXPECT_THAT(choices.engines.engines, testing::Each(testing::Pair(testing::_, "engine 3 k2=7")));
+}
+
+TEST_F(GpuTuner, RejectsAWrongEngineEvenIfItIsTheFastestOrTheFirst) {
+  for (const auto& [wrong, chosen] :
+       {std::pair<std::string, std::string>{"3", "engine 1 k2=7"}, {"1", "engine 3 k2=7"}}) {
+    const EngineChoices choices = tuned("wrong_engine=" + wrong).engines;
+    EXPECT_THAT(choices.engines, testing::Each(testing::Pair(testing::_, chosen)));
+    EXPECT_EQ(choices.rejected.size(), choices.engines.size());
+    EXPECT_THAT(choices.rejected, testing::Each(testing::StartsWith("engine " + wrong)));
+  }
+}
+
+TEST_F(GpuTuner, RejectsAWrongFusionAndPassesOverAMissingOne) {
+  const TunedChoices wrong = tuned("wrong_fusion=1");
+  EXPECT_EQ(wrong.schedule.fusion, Fusion::kKernels);
+  EXPECT_THAT(wrong.engines.rejected,
+              testing::ElementsAre(HasSubstr("fusion level 'full' was rejected")));
+  const TunedChoices missing = tuned("no_fusion=1");
+  EXPECT_EQ(missing.schedule.fusion, Fusion::kKernels);
+  EXPECT_THAT(missing.engines.rejected, testing::IsEmpty());
+  EXPECT_THROW(tuned("no_fusion=1", true), RunError);
+}
+
+}  // namespace
+}  // namespace trainbench
