@@ -19,10 +19,10 @@ from support.program import record, trainbench, write
 
 HOSTILE = "<img src=x onerror=alert(1)>" + "W" * 120
 VIEWS = {
-    "light": {"viewport": {"width": 1100, "height": 640}},
-    "dark": {"viewport": {"width": 1100, "height": 640}, "color_scheme": "dark"},
+    "light": {"viewport": {"width": 1100, "height": 680}},
+    "dark": {"viewport": {"width": 1100, "height": 680}, "color_scheme": "dark"},
     "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True},
-    "grey": {"viewport": {"width": 1100, "height": 640}},
+    "grey": {"viewport": {"width": 1100, "height": 680}},
 }
 # What a reader would trip over: sideways scrolling, text that is tiny, cut off or faint.
 FAULTS = """(width) => {
