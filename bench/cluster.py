@@ -112,6 +112,12 @@ class Cluster:
     def cut(self, host: int) -> None:
         command("ip", "-n", self.head, "link", "set", f"to{host}", "nomaster")
 
+    def limit_tcp_retries(self, count: int) -> None:
+        """mpirun waits for an unreachable host until TCP gives up, by default after 15 minutes."""
+        for namespace in self.namespaces:
+            setting = f"echo {count} >/proc/sys/net/ipv4/tcp_retries2"
+            command("ip", "netns", "exec", namespace, "sh", "-c", setting)
+
     def processes(self, host: int | None = None, name: str | None = None) -> list[int]:
         namespaces = self.namespaces if host is None else [f"{self.prefix}-{host}"]
         found = []

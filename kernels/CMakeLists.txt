@@ -18,7 +18,7 @@ target_compile_definitions(tb_cpu PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_SSSE3|HWY_AVX3_DL)")
 if(NOT TRAINBENCH_SANITIZE)
   set_source_files_properties(cpu/direct_conv.cpp cpu/direct_kernels.cpp cpu/ops.cpp
-    cpu/row_kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+    cpu/row_kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 trainbench_library(reference

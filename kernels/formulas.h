@@ -13,10 +13,14 @@
 
 namespace trainbench {
 
-// A 32-bit integer hash with Chris Wellons's "lowbias32" constants.
+// The constants of Chris Wellons's "lowbias32" hash, and the golden ratio.
+constexpr uint32_t kFirstScrambleFactor = 0x7FEB352D;
+constexpr uint32_t kSecondScrambleFactor = 0x846CA68B;
+constexpr uint32_t kPositionFactor = 0x9E3779B9;
+
 TRAINBENCH_SHARED uint32_t scramble(uint32_t x) {
-  x = (x ^ (x >> 16)) * 0x7FEB352DU;
-  x = (x ^ (x >> 15)) * 0x846CA68BU;
+  x = (x ^ (x >> 16)) * kFirstScrambleFactor;
+  x = (x ^ (x >> 15)) * kSecondScrambleFactor;
   return x ^ (x >> 16);
 }
 
@@ -26,7 +30,7 @@ TRAINBENCH_SHARED uint32_t dropout_key(uint32_t seed, uint32_t layer) {
 
 // The multiplier spreads positions, so that two keys do not give shifted copies of one mask.
 TRAINBENCH_SHARED uint32_t dropout_hash(uint32_t key, uint32_t position) {
-  return scramble((position * 0x9E3779B9U) ^ key);
+  return scramble((position * kPositionFactor) ^ key);
 }
 
 struct ScaleShift {

@@ -194,7 +194,7 @@ class Binder {
 
   Launch operator()(const Dropout& op) const {
     const DropoutArgs args = resolve(b_, op);
-    return over(args.count, 1, args, kernels_.dropout);
+    return over_elements(args, kernels_.dropout);
   }
   Launch operator()(const Loss& op) const {
     return [args = resolve(b_, op)] { softmax_loss(args); };
@@ -206,12 +206,8 @@ class Binder {
 
   Launch operator()(const Update& op) const {
     const UpdateArgs args = resolve(b_, op);
-    return [args, &workers = workers_, kernel = kernels_.update] {
-      if (args.state->overflow != 0) return;
-      workers.split(workers.parts_for(args.count), args.count / kChannelGroup,
-                    [&](int, int64_t begin, int64_t end) {
-                      kernel(args, {begin * kChannelGroup, end * kChannelGroup});
-                    });
+    return [state = args.state, update = over_elements(args, kernels_.update)] {
+      if (state->overflow == 0) update();
     };
   }
 
@@ -239,6 +235,16 @@ class Binder {
     return [=, &workers = workers_, parts = workers_.parts_for(rows * width)] {
       workers.split(parts, rows,
                     [&](int, int64_t begin, int64_t end) { kernel(args, {begin, end}); });
+    };
+  }
+
+  template <typename Args>
+  [[nodiscard]] Launch over_elements(const Args& args, void (*kernel)(const Args&, Range)) const {
+    return [=, &workers = workers_] {
+      workers.split(workers.parts_for(args.count), args.count / kChannelGroup,
+                    [&](int, int64_t begin, int64_t end) {
+                      kernel(args, {begin * kChannelGroup, end * kChannelGroup});
+                    });
     };
   }
 

@@ -239,15 +239,20 @@ void norm_gradient(const GradientArgs& arguments, Range pixels, const RowScratch
   }
 }
 
-// A plain loop, which the compiler vectorises for each instruction set.
+// dropout_hash(), a vector at a time.
 void dropout(const DropoutArgs& arguments, Range elements) {
   const DropoutArgs args = arguments;
-  const uint32_t key = dropout_key(args.controls->dropout_seed, args.layer);
-  const auto* x = static_cast<const float*>(args.x);
-  auto* y = static_cast<float*>(args.y);
-  for (int64_t i = elements.begin; i < elements.end; ++i) {
-    const bool kept = dropout_hash(key, static_cast<uint32_t>(i)) >= args.threshold;
-    y[i] = x[i] * (static_cast<float>(kept) * args.gain);
+  const hn::RebindToUnsigned<Floats> words;
+  const auto key = hn::Set(words, dropout_key(args.controls->dropout_seed, args.layer));
+  for (int64_t i = elements.begin; i < elements.end; i += kLanes) {
+    auto x = hn::Xor(
+        hn::Mul(hn::Iota(words, static_cast<uint32_t>(i)), hn::Set(words, kPositionFactor)), key);
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, kFirstScrambleFactor));
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, kSecondScrambleFactor));
+    const auto dropped = hn::Lt(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, args.threshold));
+    store(hn::Mul(load(args.x, i),
+                  hn::IfThenZeroElse(hn::RebindMask(Floats(), dropped), all(args.gain))),
+          args.y, i);
   }
 }
 

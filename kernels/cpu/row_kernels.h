@@ -28,7 +28,7 @@ struct RowKernels {
   // Totals: g, then g * (x - mean) for each norm.
   void (*gather_gradient)(const GradientArgs&, Range, const RowScratch&);
   void (*norm_gradient)(const GradientArgs&, Range, const RowScratch&);
-  // These two take ranges of elements; the update's must be whole channel groups.
+  // These two take ranges of elements, in whole channel groups.
   void (*dropout)(const DropoutArgs&, Range);
   void (*update)(const UpdateArgs&, Range);
 };

@@ -63,9 +63,11 @@ def sabotage(cluster, fault, *commands, path="record.json"):
         wait_for(lambda: is_training(path) or job.poll() is not None)
         fault()
         start = time.monotonic()
+        wait_for(lambda: not cluster.processes(name="trainbench"))
+        ranks_ended = time.monotonic() - start
         status = job.wait(HANG_SECONDS)
     wait_for(lambda: not cluster.processes())
-    print(f"ended {time.monotonic() - start:.1f} s after the fault")
+    print(f"ended {ranks_ended:.1f} s after the fault, and mpirun at {time.monotonic() - start:.1f} s")
     return status, Path("errors").read_text()
 
 
@@ -111,6 +113,7 @@ def test_a_rank_that_lives_but_does_nothing_is_named(hosts):
 @pytest.mark.parametrize("kind", ["kill", "stop", "cut"])
 def test_fault_losing_a_rank(hosts, kind, rank):
     cluster = hosts(3)
+    cluster.limit_tcp_retries(3)
 
     def fault():
         (process,) = cluster.processes(rank + 1, "trainbench")

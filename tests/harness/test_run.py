@@ -70,7 +70,7 @@ def test_a_loss_that_is_not_finite_is_invalid_and_spares_the_saved_file():
 
 
 def test_strict_makes_warnings_count():
-    record = run(*QUICK, "--strict", "--threads", 1024, "--batch-size", 1, "--steps=1", status=3)
+    record = run(*QUICK, "--strict", "--threads", os.cpu_count() + 1, status=3)
     assert record["status"] == "invalid"
     assert set(codes(record, "warning")) == {"too_many_threads", "short_window"}
 

@@ -10,3 +10,8 @@ if(TRAINBENCH_HAS_CUDA)
                   LINKS tb_cuda_plans tb_models ${TRAINBENCH_CUDA_LIBRARIES})
   target_compile_definitions(cudnn_plans_test PRIVATE TRAINBENCH_H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100.json")
 endif()
+
+add_custom_target(kernel_tests DEPENDS cpu_test)
+if(TRAINBENCH_HAS_CUDA)
+  add_dependencies(kernel_tests gpu_ops_test emulator_test)
+endif()

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Makes the bundle, unpacks it elsewhere, and rehearses the GPU acceptance on the CPU with an
+# empty environment. As root, this machine's own Open MPI is hidden too.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+scripts/bundle.sh
+install_python_packages
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+tar -C "$folder" -xf build/trainbench-bundle.tar.xz
+cd "$folder"
+
+hidden=()
+if unshare --mount true 2>/dev/null; then
+  # shellcheck disable=SC2016
+  hidden=(unshare --mount sh -ec 'for folder in /usr/lib/*/openmpi /usr/lib/*/pmix2 /usr/share/openmpi /etc/openmpi
+    do mount -t tmpfs none "$folder"; done; exec "$@"' sh)
+fi
+"${hidden[@]}" env -i PYTHON="$cache/venv/bin/python" /bin/bash trainbench/bench/gpu-acceptance.sh --device cpu || {
+  cat acceptance/log.txt
+  exit 1
+}
+for library in mpi onednn; do
+  grep -qF "\"$library\": \"$(realpath "$folder")/trainbench/lib/" acceptance/mpi.json || {
+    echo "The run did not use the bundle's $library." >&2
+    exit 1
+  }
+done
+echo "The bundle works."

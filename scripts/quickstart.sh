@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, then trains and gates both models under mpirun.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+install_packages build demo
+build release OFF
+
+gpus=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU' || true)
+device=auto ranks=$gpus
+if ((gpus == 0)); then
+  device=cpu ranks=2
+elif ! compgen -G 'build/release/lib/trainbench/libtrainbench_cuda*.so' >/dev/null; then
+  echo "There is a GPU, but no CUDA toolkit with cuDNN 9 and NCCL to build for it: using the CPU." >&2
+  device=cpu ranks=2
+fi
+# One host needs no ssh, and may have fewer cores than ranks.
+mpirun=(mpirun -np "$ranks" --bind-to none --oversubscribe --mca plm_rsh_agent /bin/false)
+((EUID != 0)) || mpirun+=(--allow-run-as-root)
+
+mkdir -p build/quickstart
+train() {
+  local command=("${mpirun[@]}" build/release/bin/trainbench run "$@" --device "$device"
+    --thresholds quickstart --output "build/quickstart/$1.json")
+  printf '\n$ %s\n' "${command[*]}" >&2
+  "${command[@]}"
+}
+train mnist-cnn --data /usr/share/datasets/fashion-mnist --epochs 1 --batch-size $((ranks > 2 ? 128 / ranks : 64))
+train resnet50
+printf '\nThe records are in build/quickstart.\n' >&2
