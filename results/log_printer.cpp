@@ -57,12 +57,11 @@ void LogPrinter::start(const Record& record, const Plan& plan) {
   ranks_ = parse_real(text_of(record.workload, "ranks")).value_or(1);
   device_ = text_of(record.workload, "device") == "cuda" ? "GPU" : "CPU";
   // Labels stay out: they could hold the very words that a parser looks for.
-  const Record opening{.started_at = record.started_at,
-                       .workload = record.workload,
-                       .settings = record.settings,
-                       .build = record.build,
-                       .hardware = record.hardware};
-  print(std::string(kOpeningMark) + to_json_text(opening, -1));
+  Json opening;
+  opening.add("schema", 1).add("workload", record.workload).add("settings", record.settings);
+  opening.add("build", record.build).add("hardware", record.hardware);
+  if (record.started_at) opening.add("started_at", format_time(*record.started_at));
+  print(std::string(kOpeningMark) + opening.dump(-1));
   if (format_ == "tf") print("Step\tImg/sec\ttotal_loss");
   print_event("POINT_IN_TIME", "submission_benchmark", text_of(record.workload, "model"), {});
   if (const auto batch = parse_real(text_of(record.workload, "batch_size"))) {
@@ -173,7 +172,12 @@ void LogPrinter::finish(const Record& record) {
   const double* rate = record.metrics.find("images_per_sec");
   if (sound && rate != nullptr) outcome.add("throughput", *rate);
   print_event("INTERVAL_END", "run_stop", {}, outcome);
-  print(std::string(kClosingMark) + (sound ? "ok" : "invalid"));
+  std::string closing = std::string(kClosingMark) + (sound ? "ok" : "invalid");
+  for (const char* count : {"epochs", "steps"}) {
+    const double* value = record.metrics.find(count);
+    if (value != nullptr) closing += fmt::format(" {}={}", count, *value);
+  }
+  print(closing);
 }
 
 }  // namespace trainbench

@@ -84,7 +84,8 @@ class Importer {
     }
     if (record.metrics.empty() && soundness(record) == Verdict::kPass) refuse_as_empty(format);
     require_length(record, "epochs", options_.epochs, 0);
-    require_length(record, "steps", options_.steps, format != nullptr ? format->unseen_steps : 0);
+    const bool exact = format == nullptr || own_counts_.contains("steps");
+    require_length(record, "steps", options_.steps, exact ? 0 : format->unseen_steps);
     apply_options(record);
     return record;
   }
@@ -97,10 +98,16 @@ class Importer {
   bool read_own_line(const Line& line) {
     if (Scan opening = line.after(kOpeningMark)) {
       const JsonFile file("the opening line", opening.until());
-      opening_ = record_from_json(file, file.root());
+      Json json(file.object(file.root(), "it"));
+      opening_ =
+          record_from_json(file, json.add("status", "failed").add("metrics", Json::Object()));
       closed_as_.clear();
     } else if (Scan closing = line.after(kClosingMark)) {
-      closed_as_ = lower(closing.until());
+      closed_as_ = lower(closing.until(" "));
+      for (const std::string name : {"epochs", "steps"}) {
+        const auto count = Scan(closing).after(name + "=").count();
+        if (count) own_counts_[name] = static_cast<double>(*count);
+      }
     } else if (const std::string_view text = record_text(line); !text.empty()) {
       if (!accepts_records()) return true;
       const JsonFile file("the record", text);
@@ -160,6 +167,7 @@ class Importer {
       record = format->record;
     }
     if (opening_) take_opening(*opening_, record);
+    record.metrics.update(own_counts_);
     if (!record.started_at) record.started_at = started_at_;
     if (nan_line_ > 0 && record.status == Status::kOk) {
       record.invalidate("non_finite_loss", fmt::format("line {}: the loss is nan", nan_line_));
@@ -246,6 +254,7 @@ class Importer {
   std::optional<Record> own_record_;
   std::optional<Record> opening_;
   std::string closed_as_;
+  Metrics own_counts_;  // From our closing line, since not every format shows them.
   std::optional<double> started_at_;
   int64_t last_match_line_ = 0;
   int64_t crash_line_ = 0;

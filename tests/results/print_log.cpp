@@ -31,7 +31,9 @@ int main(int argc, char** argv) try {
                     {"train_seconds", 3.5},
                     {"train_loss", 0.25},
                     {"eval_loss", 0.125},
-                    {"eval_accuracy", 0.9912}};
+                    {"eval_accuracy", 0.9912},
+                    {"epochs", 2},
+                    {"steps", 40}};
   printer.finish(record);
   return 0;
 } catch (...) {

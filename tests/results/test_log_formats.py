@@ -42,6 +42,8 @@ def test_round_trip(name, own_lines):
     if own_lines:
         assert record["workload"]["model"] == "mnist-cnn"
         assert record["started_at"] == "2026-03-01T02:00:00Z"
+        trainbench("import", "-", "--epochs", 2, "--steps", 40, stdin=log)
+        trainbench("import", "-", "--steps", 41, stdin=log, status=3)
 
 
 @pytest.mark.parametrize("name", EXPECTED)
