@@ -21,7 +21,7 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
 constexpr int64_t kPanel = 2 * kLanes;
-constexpr int64_t kLineFloats = 16;
+constexpr int64_t kPrefetchSteps = 24;
 
 struct Tile {
   int rows;
@@ -61,6 +61,7 @@ HWY_NOINLINE void multiply(const Tile& tile, const float* panel, int64_t column,
     const int64_t end = segment.source + segment.length;
 #pragma GCC unroll 4
     for (int64_t k = segment.source; k < end; ++k, b += kPanel) {
+      __builtin_prefetch(b + (kPrefetchSteps * kPanel));
       const Vector b_low = hn::Load(Floats(), b);
       const Vector b_high = hn::Load(Floats(), b + kLanes);
 #pragma GCC unroll 6
@@ -96,19 +97,41 @@ HWY_INLINE void copy_panel_row(const float* from, float* to) {
   hn::Store(hn::LoadU(Floats(), from + kLanes), Floats(), to + kLanes);
 }
 
+// Four steps of four outputs. The compiler's own vectors can be shuffled alike on every target.
+HWY_INLINE void transpose_block(const float* from, int64_t from_stride, float* to) {
+  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+  const auto row = [=](int i) HWY_ATTR -> Four {
+    return *reinterpret_cast<const Four*>(from + (i * from_stride));
+  };
+  const Four low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
+  const Four high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
+  const Four low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
+  const Four high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
+  *reinterpret_cast<Four*>(to) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
+  *reinterpret_cast<Four*>(to + kPanel) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
+  *reinterpret_cast<Four*>(to + (2 * kPanel)) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
+  *reinterpret_cast<Four*>(to + (3 * kPanel)) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+}
+
 void pack_forward(const float* weights, const Shape& shape, Range panels, float* packed) {
+  constexpr int64_t kStepsAtOnce = 256;  // So much of a panel stays in the first-level cache.
+  constexpr int64_t kOutputsAtOnce = std::min<int64_t>(kPanel, 4);
   const int64_t depth = shape.h * shape.w * shape.c;
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-    // A line at a time from each row: rows a power of two apart would evict one another.
-    for (int64_t begin = 0; begin < depth; begin += 4 * kLineFloats) {
-      const int64_t count = std::min(4 * kLineFloats, depth - begin);
-      float* to = packed + (((panel * depth) + begin) * kPanel);
-      for (int64_t lane = 0; lane < kPanel; ++lane) {
-        // Past the last output, lanes repeat it. They are never stored.
+    for (int64_t begin = 0; begin < depth; begin += kStepsAtOnce) {
+      const int64_t end = std::min(begin + kStepsAtOnce, depth);
+      for (int64_t lane = 0; lane < kPanel; lane += kOutputsAtOnce) {
+        // Past the last outputs, lanes repeat them. They are never stored.
         const float* from =
-            weights + (std::min((panel * kPanel) + lane, shape.n - 1) * depth) + begin;
-#pragma GCC unroll 8
-        for (int64_t k = 0; k < count; ++k) to[(k * kPanel) + lane] = from[k];
+            weights + (std::min((panel * kPanel) + lane, shape.n - kOutputsAtOnce) * depth);
+        float* to = packed + (panel * depth * kPanel) + lane;
+        int64_t k = begin;
+        for (; kOutputsAtOnce == 4 && k + 4 <= end; k += 4)
+          transpose_block(from + k, depth, to + (k * kPanel));
+        for (int64_t i = 0; i < (end - k) * kOutputsAtOnce; ++i) {
+          const int64_t step = k + (i / kOutputsAtOnce);
+          to[(step * kPanel) + (i % kOutputsAtOnce)] = from[((i % kOutputsAtOnce) * depth) + step];
+        }
       }
     }
   }
@@ -139,26 +162,20 @@ void gather(const Gather& problem, const PixelClass& pixel_class, Range pixels, 
             const float* packed) {
   const Shape& from = problem.source_shape;
   const Shape& to = problem.destination_shape;
-  const auto height = static_cast<int64_t>(pixel_class.rows.size());
-  const auto width = static_cast<int64_t>(pixel_class.columns.size());
-  int64_t n = pixels.begin / (height * width);
-  int64_t h = pixels.begin / width % height;
-  int64_t w = pixels.begin % width;
+  const Shape grid{to.n, std::ssize(pixel_class.rows), std::ssize(pixel_class.columns)};
+  Cursor at(grid, pixels.begin);
   Tile tile{.segments = pixel_class.segments};
   for (int64_t first = pixels.begin; first < pixels.end; first += kTileRows) {
     tile.rows = static_cast<int>(std::min<int64_t>(kTileRows, pixels.end - first));
     for (int i = 0; i < kTileRows; ++i) {
-      const Position& row = pixel_class.rows[h];
-      const Position& column = pixel_class.columns[w];
+      const Position& row = pixel_class.rows[at.h];
+      const Position& column = pixel_class.columns[at.w];
       tile.source[i] =
-          problem.source + (((((n * from.h) + row.source) * from.w) + column.source) * from.c);
-      tile.destination[i] = problem.destination +
-                            (((((n * to.h) + row.destination) * to.w) + column.destination) * to.c);
-      if (first + i + 1 >= pixels.end || ++w < width) continue;
-      w = 0;
-      if (++h < height) continue;
-      h = 0;
-      ++n;
+          problem.source + (((((at.n * from.h) + row.source) * from.w) + column.source) * from.c);
+      tile.destination[i] =
+          problem.destination +
+          (((((at.n * to.h) + row.destination) * to.w) + column.destination) * to.c);
+      if (first + i + 1 < pixels.end) at.advance(grid);
     }
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       multiply_rows<1>(tile, packed + (panel * problem.depth * kPanel), panel * kPanel,
@@ -184,48 +201,57 @@ void pack_outputs(const float* dy, int64_t row_floats, Range pixels, Range outpu
   }
 }
 
-// Lays each pixel's window out as panel rows. `line` has room for the block's columns.
-void pack_windows(const ConvShape& shape, const float* x, Range pixels, Range columns, float* line,
+// The part of one window row that a block's columns take, in elements from the row's start.
+struct Run {
+  int64_t begin, low, high, end;  // Of [begin, end), [low, high) is on the image.
+  int64_t source;                 // Where the row would start in x.
+  int64_t column;                 // And where in the block.
+};
+
+// With whole panels of channels, each panel row is either all padding or one copy.
+HWY_INLINE void pack_run(const float* x, const Run& run, float* packed) {
+  static constexpr std::array<float, kPanel> kPadding{};
+  for (int64_t i = run.begin; i < run.end; i += kPanel) {
+    copy_panel_row(i >= run.low && i < run.high ? x + (run.source + i) : kPadding.data(),
+                   packed + ((run.column + i) * kChunkPixels));
+  }
+}
+
+// Otherwise runs straddle panels. They are short, as only a first layer has so few channels.
+HWY_INLINE void pack_odd_run(const float* x, const Run& run, float* packed) {
+  for (int64_t i = run.begin; i < run.end; ++i) {
+    const auto column = static_cast<uint64_t>(run.column + i);
+    packed[(column / kPanel * kPanel * kChunkPixels) + (column % kPanel)] =
+        i >= run.low && i < run.high ? x[run.source + i] : 0;
+  }
+}
+
+// Lays each pixel's window out as panel rows.
+void pack_windows(const ConvShape& shape, const float* x, Range pixels, Range columns,
                   float* packed) {
-  const Shape& in = shape.input;
+  const Shape in = shape.input;
   const Shape out = shape.output();
-  const Window& window = shape.window;
-  const int64_t run = window.size * in.c;  // One window row is adjacent in memory.
-  const int64_t width = round_up(columns.end - columns.begin, kPanel);
-  const int64_t first_row = columns.begin / run;
-  std::fill_n(line, width, 0.0F);
-  int64_t n = pixels.begin / (out.h * out.w);
-  int64_t h = pixels.begin / out.w % out.h;
-  int64_t w = pixels.begin % out.w;
-  for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, packed += kPanel) {
-    const int64_t left = ((w * window.stride) - window.pad) * in.c;
-    const float* source = line;
-    for (int64_t r = first_row; r * run < columns.end; ++r) {
-      const int64_t y = (h * window.stride) - window.pad + r;
-      // The block wants [begin, end) of this window row; [low, high) of that is on the image.
-      const int64_t begin = std::max<int64_t>(columns.begin - (r * run), 0);
-      const int64_t end = std::min(columns.end - (r * run), run);
-      const int64_t low = y >= 0 && y < in.h ? std::clamp(-left, begin, end) : end;
-      const int64_t high = std::clamp((in.w * in.c) - left, low, end);
-      const int64_t from = (((n * in.h) + y) * in.w * in.c) + left;
-      if (high - low == width) {
-        source = x + from + low;
-        break;
+  const Window window = shape.window;
+  const int64_t length = window.size * in.c;  // One window row is adjacent in memory.
+  const int64_t first_row = columns.begin / length;
+  Cursor at(out, pixels.begin);
+  for (int64_t pixel = pixels.begin; pixel < pixels.end;
+       ++pixel, packed += kPanel, at.advance(out)) {
+    const int64_t left = ((at.w * window.stride) - window.pad) * in.c;
+    for (int64_t r = first_row; r * length < columns.end; ++r) {
+      const int64_t y = (at.h * window.stride) - window.pad + r;
+      const Run run{std::max<int64_t>(columns.begin - (r * length), 0),
+                    -left,
+                    y >= 0 && y < in.h ? (in.w * in.c) - left : -left,
+                    std::min(columns.end - (r * length), length),
+                    (((at.n * in.h) + y) * in.w * in.c) + left,
+                    (r * length) - columns.begin};
+      if (in.c % kPanel == 0) {
+        pack_run(x, run, packed);
+      } else {
+        pack_odd_run(x, run, packed);
       }
-      const int64_t to = (r * run) - columns.begin;
-      if (low > begin) std::fill(line + to + begin, line + to + low, 0.0F);
-      if (high > low)
-        std::memcpy(line + (to + low), x + (from + low), (high - low) * sizeof(float));
-      if (end > high) std::fill(line + to + high, line + to + end, 0.0F);
     }
-    for (int64_t column = 0; column < width; column += kPanel) {
-      copy_panel_row(source + column, packed + (column * kChunkPixels));
-    }
-    if (++w < out.w) continue;
-    w = 0;
-    if (++h < out.h) continue;
-    h = 0;
-    ++n;
   }
 }
 
@@ -234,11 +260,12 @@ void weight_gradient(const ConvShape& shape, const float* x, const float* dy,
   const int64_t depth = shape.weights().elements() / shape.outputs;
   const int64_t width = round_up(block.columns.end - block.columns.begin, kPanel);
   float* panels = scratch;
-  float* line = panels + (kChunkPixels * width);
-  float* tiles = line + round_up(width, kLineFloats);
+  float* tiles = panels + (kChunkPixels * width);
+  // Lanes past the last column are never stored, but what they hold is still multiplied.
+  std::fill(tiles - (kChunkPixels * kPanel), tiles, 0.0F);
   for (int64_t first = block.pixels.begin; first < block.pixels.end; first += kChunkPixels) {
     const Range pixels{first, std::min(first + kChunkPixels, block.pixels.end)};
-    pack_windows(shape, x, pixels, block.columns, line, panels);
+    pack_windows(shape, x, pixels, block.columns, panels);
     pack_outputs(dy, shape.outputs, pixels, block.outputs, tiles);
     const Segment segment{0, 0, pixels.end - pixels.begin};
     Tile tile{.source = {tiles}, .segments = {&segment, 1}};

@@ -65,8 +65,8 @@ struct DirectKernels {
   double (*spin)(int64_t rounds);
 
   [[nodiscard]] int64_t weight_gradient_scratch_floats(int64_t outputs, int64_t columns) const {
-    return round_up((kChunkPixels * divide_up(outputs, kTileRows) * kPackedRows) +
-                        ((kChunkPixels + 1) * round_up(columns, panel_width)) + 16,
+    return round_up(kChunkPixels * ((divide_up(outputs, kTileRows) * kPackedRows) +
+                                    round_up(columns, panel_width)),
                     16);
   }
 };

@@ -40,21 +40,6 @@ HWY_INLINE Vector load_term(const TermArgs& term, int64_t row, int64_t c) {
   return term.shift != nullptr ? hn::Add(x, load(term.shift, c)) : x;
 }
 
-// Walks the pixels of a tensor without dividing.
-struct Cursor {
-  int64_t n, h, w;
-
-  Cursor(const Shape& shape, int64_t pixel)
-      : n(pixel / (shape.h * shape.w)), h(pixel / shape.w % shape.h), w(pixel % shape.w) {}
-  void advance(const Shape& shape) {
-    if (++w < shape.w) return;
-    w = 0;
-    if (++h < shape.h) return;
-    h = 0;
-    ++n;
-  }
-};
-
 HWY_INLINE int64_t row_of(const Shape& shape, int64_t n, int64_t h, int64_t w) {
   return ((((n * shape.h) + h) * shape.w) + w) * shape.c;
 }
@@ -91,16 +76,21 @@ void activate_pool(const PoolArgs& arguments, Range pixels) {
     const int64_t left = (at.w * args.window.stride) - args.window.pad;
     const Range rows{std::max<int64_t>(-top, 0), std::min<int64_t>(size, args.input.h - top)};
     const Range columns{std::max<int64_t>(-left, 0), std::min<int64_t>(size, args.input.w - left)};
+    const int64_t corner = row_of(args.input, at.n, top, left);
     for (int64_t c = 0; c < args.input.c; c += kLanes) {
+      const Vector scale = args.term.scale != nullptr ? load(args.term.scale, c) : all(1);
+      const Vector shift = args.term.shift != nullptr ? load(args.term.shift, c) : all(0);
       // Starting from zero applies the ReLU.
       Vector best = all(args.relu ? 0 : -std::numeric_limits<float>::infinity());
       auto place = hn::Set(Ints(), kNoArgmax);
       for (int64_t r = rows.begin; r < rows.end; ++r) {
-        for (int64_t s = columns.begin; s < columns.end; ++s) {
-          const Vector x = load_term(args.term, row_of(args.input, at.n, top + r, left + s), c);
-          place = hn::IfThenElse(hn::RebindMask(Ints(), hn::Gt(x, best)),
-                                 hn::Set(Ints(), static_cast<int32_t>((r * size) + s)), place);
+        int64_t source = corner + (((r * args.input.w) + columns.begin) * args.input.c) + c;
+        auto tap = hn::Set(Ints(), static_cast<int32_t>((r * size) + columns.begin));
+        for (int64_t s = columns.begin; s < columns.end; ++s, source += args.input.c) {
+          const Vector x = hn::MulAdd(load(args.term.x, source), scale, shift);
+          place = hn::IfThenElse(hn::RebindMask(Ints(), hn::Gt(x, best)), tap, place);
           best = hn::Max(best, x);
+          tap = hn::Add(tap, hn::Set(Ints(), 1));
         }
       }
       const int64_t index = (pixel * args.input.c) + c;
@@ -243,10 +233,12 @@ void norm_gradient(const GradientArgs& arguments, Range pixels, const RowScratch
 void dropout(const DropoutArgs& arguments, Range elements) {
   const DropoutArgs args = arguments;
   const hn::RebindToUnsigned<Floats> words;
+  const auto lanes = hn::Iota(words, 0);
   const auto key = hn::Set(words, dropout_key(args.controls->dropout_seed, args.layer));
   for (int64_t i = elements.begin; i < elements.end; i += kLanes) {
-    auto x = hn::Xor(
-        hn::Mul(hn::Iota(words, static_cast<uint32_t>(i)), hn::Set(words, kPositionFactor)), key);
+    auto x = hn::Xor(hn::Mul(hn::Add(lanes, hn::Set(words, static_cast<uint32_t>(i))),
+                             hn::Set(words, kPositionFactor)),
+                     key);
     x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, kFirstScrambleFactor));
     x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, kSecondScrambleFactor));
     const auto dropped = hn::Lt(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, args.threshold));

@@ -10,6 +10,21 @@ struct Range {
   int64_t end;
 };
 
+// Walks the pixels of a tensor without dividing.
+struct Cursor {
+  int64_t n, h, w;
+
+  Cursor(const Shape& shape, int64_t pixel)
+      : n(pixel / (shape.h * shape.w)), h(pixel / shape.w % shape.h), w(pixel % shape.w) {}
+  void advance(const Shape& shape) {
+    if (++w < shape.w) return;
+    w = 0;
+    if (++h < shape.h) return;
+    h = 0;
+    ++n;
+  }
+};
+
 // One thread's scratch, in rows of one value a channel. Sums gather in floats and are emptied
 // into doubles every few pixels, which is as fast as the first and as exact as the second.
 struct RowScratch {
