@@ -3,7 +3,10 @@ project(trainbench VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TRAINBENCH_TESTS "Build the tests and the benchmarks" ON)
 option(TRAINBENCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(TRAINBENCH_WERROR "Treat compiler warnings as errors" ON)
+# On for the compiler that CI uses. Another one's new warnings must not stop a user's build.
+string(REGEX MATCH "^GNU 12" is_ci_compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+string(COMPARE NOTEQUAL "${is_ci_compiler}" "" is_ci_compiler)
+option(TRAINBENCH_WERROR "Treat compiler warnings as errors" ${is_ci_compiler})
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)

@@ -120,6 +120,13 @@ void require_writable(const fs::path& path) {
   ::unlink(temporary.c_str());
 }
 
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code error;
+  if (one.empty() || other.empty() || is_special(one) || fs::is_directory(one, error)) return false;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(one), error);
+  return !error && resolved == fs::weakly_canonical(fs::absolute(other), error);
+}
+
 fs::path install_prefix() { return fs::canonical("/proc/self/exe").parent_path().parent_path(); }
 
 }  // namespace trainbench

@@ -18,6 +18,9 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 // Throws the InputError that write_file would, without changing `path`.
 void require_writable(const std::filesystem::path& path);
 
+// Whether writing one would replace the other. A folder or a device is never replaced.
+bool is_same_file(const std::filesystem::path& one, const std::filesystem::path& other);
+
 // The folder above the one that holds this program: the build tree or the install prefix.
 std::filesystem::path install_prefix();
 

@@ -62,7 +62,7 @@ utsname system_name() {
 std::string host_name() { return system_name().nodename; }
 
 std::string cpu_name() {
-  const std::string name = field("/proc/cpuinfo", "model name");
+  std::string name = field("/proc/cpuinfo", "model name");
   if (!name.empty()) return name;
   return fmt::format("{} {}", system_name().machine, field("/proc/cpuinfo", "CPU part"));
 }

@@ -1,4 +1,4 @@
-"""The three models and their optimisers in PyTorch: the peer for speed and the oracle for parity."""
+"""The three models and their optimisers in PyTorch, as the peer and as the oracle."""
 
 from collections import OrderedDict
 from collections.abc import Iterable

@@ -41,7 +41,7 @@ def make_step(options: argparse.Namespace) -> Callable[[], None]:
     labels = torch.randint(torch_models.class_count(options.model), (options.batch_size,))
     labels = labels.to(options.device)
     network = torch_models.build(options.model).to(options.device)
-    network = network.to(memory_format=layout)  # type: ignore[call-overload]
+    network = network.to(memory_format=layout)
     optimizer = torch_models.optimizer(options.model, network.parameters(), 0.01, fastest=True)
     if dist.is_initialized():
         network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)

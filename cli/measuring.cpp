@@ -1,6 +1,7 @@
 #include "cli/measuring.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "results/console.h"
 #include "thresholds/check.h"
 
@@ -46,6 +47,13 @@ void MeasuringOptions::declare(Command& command) {
 
 int MeasuringOptions::measure(const Fields& workload, const std::function<void(Session&)>& work,
                               const std::function<void(const Record&)>& show) const {
+  Strings others = thresholds_;
+  for (const std::string* path : protected_) others.push_back(*path);
+  for (const std::string& other : others) {
+    if (!is_same_file(session_.output, other)) continue;
+    if (is_secondary_rank()) return 0;
+    throw InputError("--output would replace {}, which the run also uses", other);
+  }
   Record initial{.workload = {{"engine", "trainbench"}}};
   initial.workload.update(workload);
   identity_.apply_to_local_run(initial);

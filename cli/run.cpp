@@ -103,6 +103,8 @@ Command run_command() {
   declare_speed(command, options);
   declare_outputs(command, options);
   measuring.declare(command);
+  for (const std::string* path : {&options.data, &options.weights, &options.save, &options.trace})
+    measuring.protect(*path);
   command.action = [&options, &measuring] { return run_and_judge(options, measuring); };
   return command;
 }

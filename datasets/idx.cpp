@@ -162,7 +162,7 @@ IdxArray parse_idx(const std::string& name, std::string_view contents) {
   }
   IdxArray array;
   int64_t count = 1;
-  for (int axis = 0; axis < static_cast<uint8_t>(magic[3]); ++axis) {
+  for (int axis = 0; axis < (magic[3] & 0xFF); ++axis) {
     const std::string field = reader.take(4);
     if (field.size() < 4) throw InputError("{}: truncated inside its header", name);
     int64_t& dim = array.dims.emplace_back(0);

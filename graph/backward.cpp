@@ -127,6 +127,12 @@ class Backward {
     }
     if (!is_gathered && !accesses(gather).writes.empty()) l_.emit(gather);
 
+    lower_norm_gradients(stage, up);
+    for (const Value x : direct)
+      give(x, {.tensor = up.dy, .is_shared = is_shared || direct.size() > 1});
+  }
+
+  void lower_norm_gradients(const Stage& stage, const Upstream& up) {
     NormGradient apply{up};
     for (const StageTerm& term : stage.terms) {
       if (!l_.is_norm(term.affine)) continue;
@@ -135,8 +141,6 @@ class Backward {
       give(term.x, {norm.dx});
     }
     if (!apply.norms.empty()) l_.emit(apply);
-    for (const Value x : direct)
-      give(x, {.tensor = up.dy, .is_shared = is_shared || direct.size() > 1});
   }
 
   const Norm& norm_with_gradients(Value layer) {

@@ -65,8 +65,8 @@ Schedule default_schedule(const RunOptions& options, const Device& device) {
 
 }  // namespace
 
-Job::Job(const RunOptions& run_options, const Device& device, const World& world)
-    : options(run_options),
+Job::Job(RunOptions run_options, const Device& device, const World& world)
+    : options(std::move(run_options)),
       model(find_model(options.model)),
       is_training(options.mode == "train"),
       sharding{options.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch),

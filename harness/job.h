@@ -11,7 +11,7 @@ namespace trainbench {
 
 struct Job {
   // Opens the data. Throws InputError for options that contradict it or one another.
-  Job(const RunOptions& run_options, const Device& device, const World& world);
+  Job(RunOptions run_options, const Device& device, const World& world);
 
   RunOptions options;
   Model model;

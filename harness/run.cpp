@@ -30,6 +30,13 @@ void write_rank_file(const std::filesystem::path& folder, const World& world) {
 
 void prepare_outputs(const RunOptions& options, const World& world) {
   if (!options.rank_files.empty()) write_rank_file(options.rank_files, world);
+  for (const auto& [written, other] : {std::pair{options.save, options.data},
+                                       {options.trace, options.data},
+                                       {options.trace, options.weights},
+                                       {options.trace, options.save}}) {
+    if (is_same_file(written, other))
+      throw InputError("{} would be overwritten, but the run also uses it", other);
+  }
   for (const std::string& path : {options.save, options.trace}) {
     if (world.is_root() && !path.empty()) require_writable(path);
   }

@@ -76,7 +76,7 @@ void Trainer::capture() {
 
 void Trainer::stage(const Bound& bound, const Step& step) {
   const Program& program = bound.program;
-  const bool has_images = program.pixels != kNone && !(step.repeats_images && staged_ == &bound);
+  const bool has_images = program.pixels != kNone && (!step.repeats_images || staged_ != &bound);
   staged_ = &bound;
   const auto fill = [&](std::byte* input) {
     std::memcpy(input, &step.controls, sizeof(StepControls));

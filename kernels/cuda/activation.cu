@@ -152,7 +152,7 @@ __global__ void __launch_bounds__(kThreads) dropout_kernel(DropoutArgs args) {
 
 void convert_images(const Queue& queue, const ImageArgs& args) {
   with_type(queue.type, [&](auto is) {
-    using T = typename decltype(is)::Type;
+    using T = TypeOf<decltype(is)>;
     launch(
         queue,
         args.pixels_are_bytes ? convert_images_kernel<T, uint8_t> : convert_images_kernel<T, float>,
@@ -164,7 +164,7 @@ void activate(const Queue& queue, const ActivateArgs& args) {
   const bool is_sum = args.second.x != nullptr;
   const Tiling tiling(queue, args.shape, is_sum ? 3 : 4);
   with_type(queue.type, [&](auto is) {
-    using T = typename decltype(is)::Type;
+    using T = TypeOf<decltype(is)>;
     launch(queue, is_sum ? activate_sum_kernel<T> : activate_kernel<T>, tiling.grid, 0, args,
            tiling);
   });
@@ -173,23 +173,22 @@ void activate(const Queue& queue, const ActivateArgs& args) {
 void activate_pool(const Queue& queue, const PoolArgs& args) {
   const Tiling tiling(queue, args.output, 3);
   with_type(queue.type, [&](auto is) {
-    launch(queue, activate_pool_kernel<typename decltype(is)::Type>, tiling.grid, 0, args, tiling);
+    launch(queue, activate_pool_kernel<TypeOf<decltype(is)>>, tiling.grid, 0, args, tiling);
   });
 }
 
 void average_pool(const Queue& queue, const Shape& input, const void* x, void* y) {
   const int64_t groups = input.c / kChannelGroup;
   with_type(queue.type, [&](auto is) {
-    launch(queue, average_pool_kernel<typename decltype(is)::Type>,
-           flat_grid(queue, input.n * groups), 0, x, y, input.n * groups, groups,
-           input.h * input.w);
+    launch(queue, average_pool_kernel<TypeOf<decltype(is)>>, flat_grid(queue, input.n * groups), 0,
+           x, y, input.n * groups, groups, input.h * input.w);
   });
 }
 
 void average_pool_gradient(const Queue& queue, const Shape& input, const void* dy, void* dx) {
   const int64_t groups = input.c / kChannelGroup;
   with_type(queue.type, [&](auto is) {
-    launch(queue, average_pool_gradient_kernel<typename decltype(is)::Type>,
+    launch(queue, average_pool_gradient_kernel<TypeOf<decltype(is)>>,
            flat_grid(queue, input.pixels() * groups), 0, dy, dx, input.pixels() * groups, groups,
            input.h * input.w);
   });
@@ -197,7 +196,7 @@ void average_pool_gradient(const Queue& queue, const Shape& input, const void* d
 
 void dropout(const Queue& queue, const DropoutArgs& args) {
   with_type(queue.type, [&](auto is) {
-    launch(queue, dropout_kernel<typename decltype(is)::Type>,
+    launch(queue, dropout_kernel<TypeOf<decltype(is)>>,
            flat_grid(queue, args.count / kChannelGroup), 0, args);
   });
 }

@@ -14,10 +14,10 @@ constexpr size_t kTunedCandidates = 6;
 }  // namespace
 
 Convolutions::Convolutions(Backend& backend, const Queue& compute, cudaStream_t side,
-                           const CudaOptions& options)
+                           CudaOptions options)
     : backend_(backend),
       queue_(compute),
-      options_(options),
+      options_(std::move(options)),
       compute_{compute.stream, make_cudnn(compute.stream)},
       side_{side, make_cudnn(side)} {}
 

@@ -10,8 +10,7 @@ namespace trainbench::cuda {
 class Convolutions {
  public:
   // `backend` allocates, captures and times for the tuner, and holds the choices.
-  Convolutions(Backend& backend, const Queue& compute, cudaStream_t side,
-               const CudaOptions& options);
+  Convolutions(Backend& backend, const Queue& compute, cudaStream_t side, CudaOptions options);
 
   Launch bind(const ConvGraph& graph, const Binding& binding, Tuning tuning, Lane lane);
   void join_side_stream() const;

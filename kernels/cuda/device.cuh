@@ -87,13 +87,12 @@ __device__ __forceinline__ Group load_or(const float* base, unsigned group, floa
 struct Tiling {
   int pixels;
   int groups;
-  int across;  // Groups that a block covers; a power of two.
-  dim3 grid;   // Channel tiles by pixel slices: one wave of blocks.
+  int across = 1;  // Groups that a block covers; a power of two.
+  dim3 grid;       // Channel tiles by pixel slices: one wave of blocks.
 
   Tiling(const Queue& queue, const Shape& shape, int blocks_per_processor)
       : pixels(static_cast<int>(shape.pixels())),
-        groups(static_cast<int>(shape.c / kChannelGroup)),
-        across(1) {
+        groups(static_cast<int>(shape.c / kChannelGroup)) {
     while (across < groups && across < 16) across *= 2;
     const int64_t tiles = divide_up(groups, across);
     const int64_t slices = std::clamp<int64_t>(queue.multiprocessors * blocks_per_processor / tiles,
@@ -139,6 +138,9 @@ template <typename T>
 struct Is {
   using Type = T;
 };
+
+template <typename Tag>
+using TypeOf = typename Tag::Type;  // NOLINT(readability-redundant-typename): C++17 needs it.
 
 // Calls work(Is<T>()) with the C++ type of `type`.
 template <typename Work>

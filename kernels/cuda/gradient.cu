@@ -167,8 +167,8 @@ void gather_gradient(const Queue& queue, const GradientArgs& args) {
                       blocks_for(args.norm_count, args.upstream.argmax != nullptr));
   const PartialSums partial(queue, tiling);
   with_type(queue.type, [&](auto is) {
-    launch(queue, pick_gather<typename decltype(is)::Type>(args), tiling.grid, kTileSharedFloats,
-           args, tiling, partial);
+    launch(queue, pick_gather<TypeOf<decltype(is)>>(args), tiling.grid, kTileSharedFloats, args,
+           tiling, partial);
   });
   if (args.norm_count == 0 && args.d_bias == nullptr) return;
   launch(queue, finish_gather_kernel, partial.finishing_grid(), kThreads, args, partial);
@@ -178,8 +178,7 @@ void norm_gradient(const Queue& queue, const GradientArgs& args) {
   const Tiling tiling(queue, args.upstream.shape,
                       blocks_for(args.norm_count, args.upstream.argmax != nullptr));
   with_type(queue.type, [&](auto is) {
-    launch(queue, pick_norm_gradient<typename decltype(is)::Type>(args), tiling.grid, 0, args,
-           tiling);
+    launch(queue, pick_norm_gradient<TypeOf<decltype(is)>>(args), tiling.grid, 0, args, tiling);
   });
 }
 

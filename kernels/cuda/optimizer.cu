@@ -116,24 +116,23 @@ __global__ void __launch_bounds__(kThreads) adjust_loss_scale_kernel(StepState* 
 
 void loss(const Queue& queue, const LossArgs& args) {
   const dim3 grid(static_cast<unsigned>(divide_up(args.rows, kThreads / kWarp)));
-  with_type(queue.type, [&](auto is) {
-    launch(queue, loss_kernel<typename decltype(is)::Type>, grid, 0, args);
-  });
+  with_type(queue.type,
+            [&](auto is) { launch(queue, loss_kernel<TypeOf<decltype(is)>>, grid, 0, args); });
 }
 
 void widen(const Queue& queue, const void* x, float* y, int64_t count) {
   const int64_t groups = count / kChannelGroup;
   with_type(queue.type, [&](auto is) {
-    launch(queue, convert_kernel<typename decltype(is)::Type, float>, flat_grid(queue, groups), 0,
-           x, y, groups);
+    launch(queue, convert_kernel<TypeOf<decltype(is)>, float>, flat_grid(queue, groups), 0, x, y,
+           groups);
   });
 }
 
 void narrow(const Queue& queue, const float* x, void* y, int64_t count) {
   const int64_t groups = count / kChannelGroup;
   with_type(queue.type, [&](auto is) {
-    launch(queue, convert_kernel<float, typename decltype(is)::Type>, flat_grid(queue, groups), 0,
-           x, y, groups);
+    launch(queue, convert_kernel<float, TypeOf<decltype(is)>>, flat_grid(queue, groups), 0, x, y,
+           groups);
   });
 }
 
@@ -144,7 +143,7 @@ void check_overflow(const Queue& queue, const float* gradients, int64_t count, S
 
 void update(const Queue& queue, const UpdateArgs& args) {
   with_type(queue.type, [&](auto is) {
-    using T = typename decltype(is)::Type;
+    using T = TypeOf<decltype(is)>;
     launch(queue,
            args.optimizer.kind == OptimizerKind::kSgd ? update_kernel<T, OptimizerKind::kSgd>
                                                       : update_kernel<T, OptimizerKind::kAdadelta>,

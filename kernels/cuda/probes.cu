@@ -67,8 +67,8 @@ void mark_phase(const Queue& queue, PhaseClock* clock, int phase) {
 void fill_noise(const Queue& queue, void* x, int64_t count, uint32_t seed) {
   const int64_t groups = count / kChannelGroup;
   with_type(queue.type, [&](auto is) {
-    launch(queue, fill_noise_kernel<typename decltype(is)::Type>, flat_grid(queue, groups), 0, x,
-           groups, scramble(seed));
+    launch(queue, fill_noise_kernel<TypeOf<decltype(is)>>, flat_grid(queue, groups), 0, x, groups,
+           scramble(seed));
   });
 }
 
@@ -76,8 +76,8 @@ void add_squared_error(const Queue& queue, const void* actual, const void* expec
                        double* sums) {
   const int64_t groups = count / kChannelGroup;
   with_type(queue.type, [&](auto is) {
-    launch(queue, squared_error_kernel<typename decltype(is)::Type>, flat_grid(queue, groups), 0,
-           actual, expected, groups, sums);
+    launch(queue, squared_error_kernel<TypeOf<decltype(is)>>, flat_grid(queue, groups), 0, actual,
+           expected, groups, sums);
   });
 }
 

@@ -65,7 +65,7 @@ int64_t partial_sum_floats(int multiprocessors) {
 
 void norm_from_batch(const Queue& queue, const StatisticsArgs& args, bool narrow_affine) {
   with_type(queue.type, [&](auto is) {
-    using T = typename decltype(is)::Type;
+    using T = TypeOf<decltype(is)>;
     if (args.sum != nullptr) {
       launch(queue, narrow_affine ? from_sums_kernel<T> : from_sums_kernel<float>,
              flat_grid(queue, args.shape.c), 0, args);

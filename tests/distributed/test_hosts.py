@@ -67,7 +67,7 @@ def sabotage(cluster, fault, *commands, path="record.json"):
         ranks_ended = time.monotonic() - start
         status = job.wait(HANG_SECONDS)
     wait_for(lambda: not cluster.processes())
-    print(f"ended {ranks_ended:.1f} s after the fault, and mpirun at {time.monotonic() - start:.1f} s")
+    print(f"ended {ranks_ended:.1f} s after the fault, mpirun {time.monotonic() - start:.1f} s")
     return status, Path("errors").read_text()
 
 

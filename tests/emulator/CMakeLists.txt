@@ -8,6 +8,7 @@ target_link_libraries(tb_emulator PUBLIC tb_cuda_host tb_reference Boost::contex
 # The toolkit's 16-bit types pun freely, and `#pragma unroll` is nvcc's.
 target_compile_options(tb_emulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas)
 
+configure_file(.clang-tidy .clang-tidy COPYONLY)
 set(wrappers "")
 foreach(kernel ${TRAINBENCH_CUDA_KERNELS})
   cmake_path(GET kernel STEM name)

@@ -70,7 +70,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
   enqueue(stream, [=, is_captured = is_capturing()] {
     std::vector<double> values = reference::decode(memory, type);
     if (communicator->size > 1) {
-      int64_t call = static_cast<int64_t>((((count * 16) + element) * 2) + (is_captured ? 1 : 0));
+      auto call = static_cast<int64_t>((((count * 16) + element) * 2) + (is_captured ? 1 : 0));
       const int64_t own = call;
       MPI_Bcast(&call, 1, MPI_INT64_T, 0, communicator->mpi);
       require(call == own, "ranks that differ in an allreduce's size, type or capture");

@@ -94,6 +94,13 @@ def test_bad_usage_is_refused_before_training(words, cause):
     assert cause in refusal("run", *words, "--device", "cpu", "--steps", 10**9)
 
 
+@pytest.mark.parametrize("words", [("--weights=w", "--output=./w"), ("--data=w", "--save=w")])
+def test_an_input_is_never_overwritten(words):
+    write("w", "precious")
+    assert "also uses" in refusal("run", *QUICK, "--device=cpu", *words)
+    assert Path("w").read_text() == "precious"
+
+
 def test_a_failed_run_replaces_last_nights_record():
     run(*QUICK)
     record = run(*QUICK, "--data", "absent", status=2)

@@ -30,8 +30,8 @@ using testing::HasSubstr;
 
 // A model that trains on one repeated batch, at a rate that changes every step.
 struct Training {
-  Training(Backend& backend, const Network& described, CompileOptions options, bool pads = false)
-      : network(described), layout(network, {.pad_images = pads}) {
+  Training(Backend& backend, Network described, CompileOptions options, bool pads = false)
+      : network(std::move(described)), layout(network, {.pad_images = pads}) {
     options.pixels = {DataType::kU8, {0.02F, 0.02F, 0.02F}, {-2.5F, -2.5F, -2.5F}};
     trainer.emplace(backend, nullptr, network, layout,
                     TrainerOptions{options, {{options.batch, true}}});
@@ -126,7 +126,7 @@ double tolerance(Precision precision) {
   return precision == Precision::kBf16 ? 0.25 : 0.1;
 }
 
-class GpuPrecisions : public GpuTest, public testing::WithParamInterface<Precision> {};
+class GpuPrecisions : public GpuPrecisionTest {};
 
 TEST_P(GpuPrecisions, TrainLikeTheCpuUnderReplay) {
   const std::unique_ptr<Backend> backend = open(GetParam());

@@ -4,7 +4,7 @@
 namespace trainbench {
 namespace {
 
-class GpuOps : public GpuTest, public testing::WithParamInterface<Precision> {};
+class GpuOps : public GpuPrecisionTest {};
 
 TEST_P(GpuOps, MatchTheReference) {
   const Precision precision = GetParam();

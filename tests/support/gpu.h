@@ -32,6 +32,9 @@ class GpuTest : public testing::Test {
   }
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest's own pattern.
+class GpuPrecisionTest : public GpuTest, public testing::WithParamInterface<Precision> {};
+
 inline auto every_precision() {
   return testing::Values(Precision::kFp32, Precision::kTf32, Precision::kFp16, Precision::kBf16);
 }
