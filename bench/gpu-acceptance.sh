@@ -11,8 +11,8 @@ bench=$(dirname "$(realpath "$0")")
 bin=$bench/../bin
 python=${PYTHON:-python3}
 # Each part with its limit in seconds; they add up to 470.
-declare -A limits=([ops]=45 [sanitizer]=30 [replay]=20 [nccl]=15 [mpi]=15 [parity]=30 [profile]=80
-  [throughput]=230 [properties]=5)
+declare -A limits=([ops]=45 [sanitizer]=30 [replay]=20 [nccl]=15 [mpi]=15 [parity]=45 [profile]=80
+  [throughput]=215 [properties]=5)
 all_parts=(ops sanitizer replay nccl mpi parity profile throughput properties)
 device=cuda output=acceptance parts=()
 skipped=77

@@ -48,7 +48,7 @@ Optimizer choose_optimizer(const RunOptions& options, Optimizer optimizer) {
 }
 
 Schedule default_schedule(const RunOptions& options, const Device& device) {
-  // A CPU step is bound by arithmetic, so redoing light passes buys memory for about 1% of it.
+  // A CPU step is bound by arithmetic, so redoing light passes buys memory cheaply.
   Schedule schedule{.recompute = !device.is_cuda};
   for (const Fusion fusion : {Fusion::kUnfused, Fusion::kKernels, Fusion::kSums, Fusion::kFull}) {
     if (options.fusion == name(fusion)) schedule.fusion = fusion;

@@ -38,7 +38,9 @@ install_python_packages() {
   cmp -s tests/requirements.txt "$venv/requirements.txt" && return
   echo "Installing into $venv: $(xargs <tests/requirements.txt)" >&2
   python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r tests/requirements.txt
+  # Compiles only the modules that get used, which is a small part of them.
+  env -u PYTHONDONTWRITEBYTECODE "$venv/bin/python" -c 'import pytest, safetensors.torch, torchvision'
   cp tests/requirements.txt "$venv/requirements.txt"
 }
 
