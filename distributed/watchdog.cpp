@@ -114,7 +114,9 @@ void Watchdog::watch() {
   std::unique_lock lock(mutex_);
   while (!wake_.wait_for(lock, 25ms, [this] { return is_stopping_; })) {
     const double now = now_seconds();
-    watched_seconds_ += std::min(now - std::exchange(previous, now), 0.5);
+    const double gap = now - std::exchange(previous, now);
+    watched_seconds_ += std::min(gap, 0.5);
+    if (gap > patience_seconds() && !peers_.empty()) thawed_at_ = watched_seconds_;
     listen();
     if (const std::optional<Fault> fault = find_fault()) end(*fault, lock);
     if (received_signal != 0) end_after_signal(lock);
@@ -126,13 +128,28 @@ void Watchdog::watch() {
                     std::nullopt, 124};
       end(*own_fault_, lock);
     }
-    if (now - last_report > 2 && options_.every_few_seconds) {
+    if (now - last_report > 2 && !has_just_thawed() && options_.every_few_seconds) {
       last_report = now;
       lock.unlock();
       options_.every_few_seconds();
       lock.lock();
     }
   }
+}
+
+bool Watchdog::has_just_thawed() const { return watched_seconds_ - thawed_at_ < 3; }
+
+// mpirun wakes a stopped rank in order to end it. That rank then finds the others gone, and must
+// not blame them.
+void Watchdog::report(const Fault& fault) const {
+  if (!has_just_thawed() || fault.code == "timeout") {
+    options_.on_fault(fault);
+    return;
+  }
+  options_.on_fault({"rank_lost",
+                     fmt::format("{} was stopped {} for so long that the job was ended",
+                                 describe(rank_), position(current_beat())),
+                     rank_});
 }
 
 void Watchdog::listen() {
@@ -224,7 +241,7 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
                     fmt::format("{} {} {}", describe(rank_),
                                 received_signal == SIGINT ? "received SIGINT" : "received SIGTERM",
                                 position(current_beat()))};
-  if (rank_ == 0) options_.on_fault(fault);
+  if (rank_ == 0) report(fault);
   if (!heartbeats_) std::_Exit(fault.exit_status);
   const std::map<int, Peer> before = peers_;
   for (int round = 0; round < 8; ++round) {
@@ -236,10 +253,10 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
     const bool is_silent = !peer.beat.is_signalled && !peer.beat.is_last &&
                            peer.beat.serial == before.at(rank).beat.serial;
     if (!is_silent || rank_ > 1) continue;
-    options_.on_fault({"rank_lost",
-                       fmt::format("{} stopped answering {}, and the job was ended", describe(rank),
-                                   position(peer.beat)),
-                       rank});
+    report({"rank_lost",
+            fmt::format("{} stopped answering {}, and the job was ended", describe(rank),
+                        position(peer.beat)),
+            rank});
     std::_Exit(fault.exit_status);
   }
   if (rank_ != 0) pause(lock, 300ms);
@@ -262,7 +279,7 @@ void Watchdog::end(const Fault& fault, std::unique_lock<std::mutex>& lock) {
     pause(lock, 300ms);  // The launcher passes on the status of the first rank to exit.
     std::_Exit(peers_.at(0).beat.exit_status);
   }
-  options_.on_fault(fault);
+  report(fault);
   if (rank_ == 0 && heartbeats_) {
     own_fault_ = fault;
     heartbeats_->send_now();

@@ -51,6 +51,8 @@ class Watchdog {
   void watch();
   std::optional<Fault> find_fault();
   void listen();
+  [[nodiscard]] bool has_just_thawed() const;
+  void report(const Fault& fault) const;
   [[nodiscard]] std::optional<Fault> find_lost_rank() const;
   [[nodiscard]] Fault describe_stall() const;
   [[nodiscard]] std::string describe(int rank) const;
@@ -72,6 +74,7 @@ class Watchdog {
   // Time that this thread has seen pass, so that suspending the whole job blames no rank.
   double watched_seconds_ = 0;
   double progressed_at_ = 0;
+  double thawed_at_ = -std::numeric_limits<double>::infinity();  // After being stopped for long.
   uint64_t progress_ = 0;
   std::thread thread_;
 };
