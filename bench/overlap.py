@@ -1,7 +1,7 @@
 """Measures how much of the allreduce hides behind backward, on links of limited speed. Needs root.
 
 Two one-thread ranks of ResNet-50 run on two hosts made of network namespaces. For each share, the
-link is shaped so that the gradients alone take about that share of a step. The step is then set
+link is shaped so that the allreduce alone takes about that share of a step. The step is then set
 beside the model in docs/scaling.md. The exit status is 1 if, at the first share, under 70% hides.
 """
 
@@ -49,7 +49,8 @@ def main() -> None:
         print(f"a step on an unshaped link takes {compute:.2f} s")
         print("link (MB/s)  allreduce alone (s)  step (s)  model (s)  hidden")
         for share in options.shares:
-            rate = GRADIENT_BYTES / (share * compute)
+            # Open MPI's in-place sum takes twice as long as sending the gradients once.
+            rate = 2 * GRADIENT_BYTES / (share * compute)
             cluster.shape(rate)
             size = [f"--{end}-bytes={GRADIENT_BYTES}" for end in ("min", "max")]
             alone = metrics(cluster, options.trainbench, "allreduce", *size, "--iterations=1")

@@ -22,6 +22,8 @@ void print_diagnostic(std::string_view kind, std::string_view message) {
 }
 
 bool use_colour(std::FILE* stream) {
+  // mpirun gives each rank a terminal, wherever its own output goes.
+  if (std::getenv("OMPI_COMM_WORLD_RANK") != nullptr) return false;
   const char* no_colour = std::getenv("NO_COLOR");
   return ::isatty(::fileno(stream)) != 0 && (no_colour == nullptr || *no_colour == '\0');
 }

@@ -107,6 +107,7 @@ def test_allreduce_gives_a_record_that_can_be_gated():
     )
     rows = [line.split() for line in result.stdout.splitlines()[1:4]]
     assert [(row[0], row[4]) for row in rows] == [("8", "0"), ("6144", "0"), ("6291456", "0")]
+    assert "\x1b" not in result.stdout
     metrics = stored_record()["metrics"]
     assert metrics["peak_busbw_gb_per_sec"] == pytest.approx(
         metrics["peak_algbw_gb_per_sec"] * 4 / 3
