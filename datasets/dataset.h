@@ -23,7 +23,18 @@ struct ImageSize {
 // The images of one step on one rank.
 struct BatchRequest {
   std::span<const int64_t> indices;
-  int64_t epoch = 0;  // Seeds the augmentation, along with each index.
+  int64_t epoch = 0;      // Seeds the augmentation, along with each index.
+  bool training = false;  // Photos get a random crop and flip, instead of the centre crop.
+};
+
+// The label of an image that counts for nothing: no loss, and no answer right or wrong.
+constexpr int32_t kNoLabel = -1;
+
+// What load() has passed over under DataOptions::skip_bad_images.
+struct SkippedImages {
+  int64_t replaced = 0;    // In training, by another image, so that the step's work stays the same.
+  int64_t unlabelled = 0;  // Otherwise: given kNoLabel.
+  std::vector<std::string> examples;  // The first few, each as "PATH: cause".
 };
 
 class Split {
@@ -37,7 +48,10 @@ class Split {
   // Writes a label, and pixels as rows x columns x channels, for each index.
   virtual void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) = 0;
   // Says what the next load() will ask for, so that slow work can run beside the step.
+  // The indices are valid only during the call.
   virtual void prefetch(const BatchRequest& /*request*/) {}
+  // Those since the last call.
+  virtual SkippedImages take_skipped() { return {}; }
 };
 
 struct Dataset {
@@ -60,6 +74,8 @@ struct DataOptions {
   std::optional<int64_t> asked_size;
   std::optional<int64_t> asked_classes;
   uint64_t seed = 0;
+  int threads = 1;  // For decoding.
+  bool skip_bad_images = false;
 };
 
 constexpr int64_t kMaxChannels = 4;

@@ -95,7 +95,7 @@ class Experiment {
     print_diagnostic("ab", progress + ": running");
     const double started_at = current_time();
     // Each launch tunes afresh, so that the luck of tuning counts as noise.
-    const Exit exit = supervisor_.run({.command = side.command,
+    const Exit exit = supervisor_.run({.words = in_shell(side.command),
                                        .log = log,
                                        .environment = {{"TRAINBENCH_TUNING_CACHE", "off"}},
                                        .timeout_seconds = options_.timeout_seconds});

@@ -42,9 +42,7 @@ Strings environment_with(const Fields& additions) {
 
 // The child leads a session of its own: one signal reaches all that it starts, and Ctrl-C only us.
 pid_t spawn(const Launch& launch, const sigset_t& mask) {
-  // Without pipefail, `benchmark | tee log` would hide the benchmark's exit status.
-  Strings words{"/bin/bash", "-o", "pipefail", "-c", launch.command};
-  if (::access(words[0].c_str(), X_OK) != 0) words = {"/bin/sh", "-c", launch.command};
+  Strings words = launch.words;
   Strings environment = environment_with(launch.environment);
 
   posix_spawn_file_actions_t files;
@@ -53,18 +51,22 @@ pid_t spawn(const Launch& launch, const sigset_t& mask) {
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.log.c_str(),
                                    O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
   posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  if (!launch.output.empty()) {
+    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.output.c_str(),
+                                     O_WRONLY | O_CREAT | O_TRUNC, 0666);
+  }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &mask);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
-  const int error = posix_spawn(&child, words[0].c_str(), &files, &attributes,
-                                pointers_to(words).data(), pointers_to(environment).data());
+  const int error = posix_spawnp(&child, words[0].c_str(), &files, &attributes,
+                                 pointers_to(words).data(), pointers_to(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) {
-    throw InputError("cannot start {} with the log {}: {}", quote(launch.command),
-                     launch.log.string(), std::generic_category().message(error));
+    throw InputError("cannot start {} with the log {}: {}", quote(words[0]), launch.log.string(),
+                     std::generic_category().message(error));
   }
   return child;
 }
@@ -77,6 +79,12 @@ bool reap(pid_t child, int options, Exit& exit) {
 }
 
 }  // namespace
+
+Strings in_shell(const std::string& command) {
+  if (::access("/bin/bash", X_OK) != 0) return {"/bin/sh", "-c", command};
+  // Without pipefail, `benchmark | tee log` would hide the benchmark's exit status.
+  return {"/bin/bash", "-o", "pipefail", "-c", command};
+}
 
 Supervisor::Supervisor() {
   std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, exit statuses would be lost.

@@ -1,4 +1,4 @@
-// Runs shell commands as children that can be timed out or interrupted, with all they started.
+// Runs commands as children that can be timed out or interrupted, with all they started.
 #pragma once
 
 #include <csignal>
@@ -7,15 +7,20 @@
 #include <string>
 
 #include "results/fields.h"
+#include "results/text.h"
 
 namespace trainbench {
 
 struct Launch {
-  std::string command;        // For bash with pipefail, or for sh where there is no bash.
-  std::filesystem::path log;  // Takes standard output and standard error.
-  Fields environment;         // On top of this process's.
+  Strings words;                 // The program, looked up in PATH, and its arguments.
+  std::filesystem::path log;     // Takes standard output and standard error.
+  std::filesystem::path output;  // If given, takes standard output instead.
+  Fields environment;            // On top of this process's.
   std::optional<double> timeout_seconds;
 };
+
+// The words that run `command` in bash with pipefail, or in sh where there is no bash.
+Strings in_shell(const std::string& command);
 
 struct Exit {
   int status = 0;  // 128 + the signal, if one ended it.
@@ -33,6 +38,7 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
+  // Throws InputError if the program cannot be started.
   // A child that must stop gets SIGTERM, and SIGKILL ten seconds or a second interruption later.
   Exit run(const Launch& launch);
 
