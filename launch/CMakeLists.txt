@@ -1,3 +1,3 @@
 trainbench_library(launch
-  SOURCES ab.cpp process.cpp
+  SOURCES ab.cpp keeper.cpp process.cpp
   LINKS tb_results)

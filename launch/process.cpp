@@ -1,81 +1,37 @@
 #include "launch/process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cmath>
+#include <array>
+#include <fstream>
 #include <system_error>
 
+#include "base/clock.h"
 #include "base/error.h"
-#include "results/text.h"
+#include "launch/keeper.h"
 
 namespace trainbench {
 namespace {
 
-constexpr double kGraceSeconds = 10;
-
-double steady_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+[[noreturn]] void refuse(const Launch& launch, int error) {
+  throw InputError("cannot start {} with the log {}: {}", quote(launch.words[0]),
+                   launch.log.string(), std::generic_category().message(error));
 }
 
-std::vector<char*> pointers_to(Strings& texts) {
-  std::vector<char*> pointers;
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-Strings environment_with(const Fields& additions) {
-  Strings entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (!additions.contains(text.substr(0, text.find('=')))) entries.emplace_back(text);
-  }
-  for (const auto& [name, value] : additions) entries.push_back(name + "=" + value.text());
-  return entries;
-}
-
-// The child leads a session of its own: one signal reaches all that it starts, and Ctrl-C only us.
-pid_t spawn(const Launch& launch, const sigset_t& mask) {
-  Strings words = launch.words;
-  Strings environment = environment_with(launch.environment);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.log.c_str(),
-                                   O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  if (!launch.output.empty()) {
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.output.c_str(),
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0666);
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &mask);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0].c_str(), &files, &attributes,
-                                 pointers_to(words).data(), pointers_to(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    throw InputError("cannot start {} with the log {}: {}", quote(words[0]), launch.log.string(),
-                     std::generic_category().message(error));
-  }
-  return child;
-}
-
-bool reap(pid_t child, int options, Exit& exit) {
-  int status = 0;
-  if (::waitpid(child, &status, options) != child) return false;
-  exit.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  return true;
+std::string shell_word(const std::string& word, bool is_first) {
+  // A first word with `=` in it would be an assignment.
+  const std::string_view plain = is_first ? "_-+./" : "_-+./=:,@%";
+  const auto is_plain = [&](unsigned char c) {
+    return std::isalnum(c) != 0 || plain.find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
 }
 
 }  // namespace
@@ -84,6 +40,25 @@ Strings in_shell(const std::string& command) {
   if (::access("/bin/bash", X_OK) != 0) return {"/bin/sh", "-c", command};
   // Without pipefail, `benchmark | tee log` would hide the benchmark's exit status.
   return {"/bin/bash", "-o", "pipefail", "-c", command};
+}
+
+std::string shell_line(const Strings& words) {
+  Strings quoted;
+  for (const std::string& word : words) quoted.push_back(shell_word(word, quoted.empty()));
+  return join(quoted, " ");
+}
+
+std::string last_line_of(const std::filesystem::path& log) {
+  constexpr std::streamoff kTailBytes = 4096;
+  constexpr size_t kLongest = 400;
+  std::ifstream file(log, std::ios::binary | std::ios::ate);
+  file.seekg(std::max<std::streamoff>(0, std::streamoff(file.tellg()) - kTailBytes));
+  std::string last;
+  for (std::string line; std::getline(file, line);) {
+    // mpirun closes its messages with a rule.
+    if (line.find_first_not_of("-= \t\r") != std::string::npos) last = trim(line);
+  }
+  return printable(last.substr(0, kLongest));
 }
 
 Supervisor::Supervisor() {
@@ -104,11 +79,7 @@ Supervisor::~Supervisor() {
 }
 
 bool Supervisor::wait(double seconds) {
-  const double bounded = std::clamp(seconds, 0.0, 3600.0);
-  const timespec duration{.tv_sec = static_cast<time_t>(bounded),
-                          .tv_nsec = static_cast<long>(1e9 * std::fmod(bounded, 1))};
-  const int signal = ::sigtimedwait(&watched_, nullptr, &duration);
-  const bool stop = signal > 0 && signal != SIGCHLD;
+  const bool stop = await_signal(watched_, seconds);
   interrupted_ = interrupted_ || stop;
   return stop;
 }
@@ -120,30 +91,28 @@ bool Supervisor::interrupted() {
 }
 
 Exit Supervisor::run(const Launch& launch) {
-  const double start = steady_seconds();
-  const double deadline = start + launch.timeout_seconds.value_or(INFINITY);
-  const pid_t child = spawn(launch, previous_);
-  Exit exit;
-  bool reaped = false;
-  while (!reaped && !exit.interrupted && !exit.timed_out) {
-    exit.interrupted = wait(deadline - steady_seconds());
-    reaped = reap(child, WNOHANG, exit);
-    exit.timed_out = !reaped && steady_seconds() >= deadline;
+  const double start = now_seconds();
+  const pid_t self = ::getpid();
+  std::array<int, 2> channel{};
+  if (::pipe2(channel.data(), O_CLOEXEC) != 0) refuse(launch, errno);
+  const pid_t keeper = ::fork();
+  if (keeper == 0) keep(launch, self, watched_, previous_, channel[1]);
+  // This stands if the keeper is killed before it can report.
+  Outcome outcome{.exit = {.status = 128 + SIGKILL}, .error = keeper < 0 ? errno : 0};
+  ::close(channel[1]);
+  bool interrupted = false;
+  while (keeper > 0 && ::waitpid(keeper, nullptr, WNOHANG) == 0) {
+    if (!wait(1)) continue;
+    ::kill(keeper, interrupted ? kHurrySignal : SIGTERM);
+    interrupted = true;
   }
-  if (exit.interrupted || exit.timed_out) {
-    ::kill(-child, SIGTERM);
-    // The shell may go at once, while the job under it is still cleaning up.
-    const double last_moment = steady_seconds() + kGraceSeconds;
-    while (::kill(-child, 0) == 0 && steady_seconds() < last_moment && !wait(0.02)) {
-      reaped = reaped || reap(child, WNOHANG, exit);
-      while (reaped && ::waitpid(-child, nullptr, WNOHANG) > 0) {
-      }
-    }
-    ::kill(-child, SIGKILL);
-    if (!reaped) reap(child, 0, exit);
-  }
-  exit.seconds = steady_seconds() - start;
-  return exit;
+  if (Outcome told; ::read(channel[0], &told, sizeof told) == sizeof told) outcome = told;
+  ::close(channel[0]);
+  if (outcome.error != 0) refuse(launch, outcome.error);
+  // A scheduler signals every process at once, and the child may be gone before ours is seen.
+  outcome.exit.interrupted = interrupted || wait(0);
+  outcome.exit.seconds = now_seconds() - start;
+  return outcome.exit;
 }
 
 }  // namespace trainbench

@@ -17,10 +17,20 @@ struct Launch {
   std::filesystem::path output;  // If given, takes standard output instead.
   Fields environment;            // On top of this process's.
   std::optional<double> timeout_seconds;
+  double grace_seconds = 10;    // From SIGTERM to SIGKILL.
+  bool ends_leftovers = false;  // Whether what it leaves running is stopped too when it exits.
+  // Run unless the program exits with 0 by itself, to end what is no descendant of it: a container.
+  Strings stop;
 };
 
 // The words that run `command` in bash with pipefail, or in sh where there is no bash.
 Strings in_shell(const std::string& command);
+
+// The line that a POSIX shell would split into exactly these words.
+std::string shell_line(const Strings& words);
+
+// The last line of a log that is not blank, cut short if it is long; empty if there is none.
+std::string last_line_of(const std::filesystem::path& log);
 
 struct Exit {
   int status = 0;  // 128 + the signal, if one ended it.
@@ -39,7 +49,8 @@ class Supervisor {
   ~Supervisor();
 
   // Throws InputError if the program cannot be started.
-  // A child that must stop gets SIGTERM, and SIGKILL ten seconds or a second interruption later.
+  // A child that must stop gets SIGTERM, and SIGKILL after its grace or at a second interruption.
+  // So does every descendant, in whatever group or session, even if this process is killed.
   Exit run(const Launch& launch);
 
   // Whether one of those signals has come, during a launch or between two.
