@@ -41,6 +41,12 @@ class Random {
 };
 
 // What a run's seed is forked into. Changing a value changes every seeded result.
-enum RandomStream : uint8_t { kWeightStream, kShuffleStream, kSyntheticStream, kDropoutStream };
+enum RandomStream : uint8_t {
+  kWeightStream,
+  kShuffleStream,
+  kSyntheticStream,
+  kDropoutStream,
+  kAugmentationStream
+};
 
 }  // namespace trainbench

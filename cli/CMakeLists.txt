@@ -13,6 +13,7 @@ add_executable(trainbench
   check.cpp
   compare.cpp
   history.cpp
+  data.cpp
   doctor.cpp
   import.cpp
   main.cpp

@@ -10,6 +10,7 @@ Command allreduce_command();
 Command check_command();
 Command compare_command();
 Command history_command();
+Command data_command();
 Command doctor_command();
 Command import_command();
 Command run_command();

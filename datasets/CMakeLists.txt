@@ -1,1 +1,22 @@
-trainbench_library(datasets SOURCES dataset.cpp idx.cpp sampler.cpp LINKS tb_base)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+# Only its header: the library is opened at run time.
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
+# Static where it can be, since one function is not worth another library in every image.
+find_library(MD_LIBRARY NAMES libmd.a md REQUIRED)
+
+trainbench_library(datasets
+  SOURCES check.cpp cifar.cpp dataset.cpp idx.cpp inflater.cpp sampler.cpp
+          fetch/catalogue.cpp fetch/fetch.cpp fetch/http.cpp fetch/tar.cpp
+          photos/crop.cpp photos/decoder.cpp photos/file_reader.cpp photos/folder.cpp
+          photos/index.cpp photos/jpeg.cpp photos/listing.cpp photos/loader.cpp photos/png.cpp
+          photos/renderer.cpp photos/resize.cpp photos/tree.cpp
+  LINKS tb_base JPEG::JPEG PNG::PNG Threads::Threads ${HIGHWAY_LIBRARY} ${MD_LIBRARY}
+        ${CMAKE_DL_LIBS})
+target_include_directories(tb_datasets SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${HIGHWAY_INCLUDE_DIR})
+# The instruction sets that the CPU kernels are built for.
+target_compile_definitions(tb_datasets PRIVATE
+  $<TARGET_PROPERTY:tb_cpu,INTERFACE_COMPILE_DEFINITIONS>)
+if(NOT TRAINBENCH_SANITIZE)
+  set_source_files_properties(photos/resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()

@@ -4,8 +4,10 @@
 
 #include "base/random.h"
 #include "base/safetensors.h"
+#include "datasets/cifar.h"
 #include "datasets/idx.h"
 #include "datasets/memory_split.h"
+#include "datasets/photos/folder.h"
 
 namespace trainbench {
 namespace {
@@ -78,6 +80,17 @@ Dataset open_safetensors_batch(const std::string& path, const DataOptions& optio
   return dataset;
 }
 
+const char* advice_for(const fs::path& folder) {
+  std::error_code error;
+  if (fs::exists(folder / "cifar-10-binary.tar.gz", error)) return "unpack cifar-10-binary.tar.gz";
+  if (fs::exists(folder / "cifar-10-batches-py", error) ||
+      fs::exists(folder / "data_batch_1", error)) {
+    return "this is CIFAR-10's Python version; `trainbench data fetch cifar10` gets the binary one";
+  }
+  return "expected class folders of photos, or files such as train-images-idx3-ubyte or "
+         "data_batch_1.bin";
+}
+
 Dataset recognise(const fs::path& path, const DataOptions& options) {
   std::error_code error;
   if (!fs::is_directory(path, error)) return open_safetensors_batch(path, options);
@@ -85,8 +98,11 @@ Dataset recognise(const fs::path& path, const DataOptions& options) {
     throw InputError("{}: cannot read: {}", path.string(), error.message());
   }
   if (std::optional<Dataset> dataset = open_idx_folder(path, options)) return *dataset;
-  throw InputError("{}: no data set here; expected files such as train-images-idx3-ubyte",
-                   path.string());
+  if (std::optional<Dataset> dataset = open_cifar_folder(path, options)) return *dataset;
+  if (const auto tree = photos::find_tree(path, options.threads)) {
+    return photos::open_tree(*tree, options);
+  }
+  throw InputError("{}: no data set here; {}", path.string(), advice_for(path));
 }
 
 }  // namespace

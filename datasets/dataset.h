@@ -11,6 +11,10 @@
 
 namespace trainbench {
 
+namespace photos {
+struct Tree;
+}
+
 struct ImageSize {
   int64_t height = 0;
   int64_t width = 0;
@@ -63,7 +67,8 @@ struct Dataset {
   bool is_synthetic = false;  // `train` is this rank's one batch, and repeats.
   uint32_t digest = 0;        // Of the contents, so that ranks can tell whether they agree.
   std::shared_ptr<Split> train;
-  std::shared_ptr<Split> evaluation;  // Either may be null.
+  std::shared_ptr<Split> evaluation;           // Either may be null.
+  std::shared_ptr<const photos::Tree> photos;  // The files behind the splits, if they are photos.
 };
 
 struct DataOptions {

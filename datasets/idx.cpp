@@ -1,73 +1,17 @@
 #include "datasets/idx.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
 
 #include "base/files.h"
+#include "datasets/inflater.h"
 #include "datasets/memory_split.h"
 
 namespace trainbench {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Hands out a file's bytes, inflating them if they are gzipped, whatever the file is called.
-class Reader {
- public:
-  Reader(const std::string& name, std::string_view contents)
-      : name_(name), rest_(contents), is_gzip_(contents.starts_with("\x1F\x8B")) {
-    constexpr int kGzipWindowBits = MAX_WBITS + 16;
-    if (is_gzip_ && inflateInit2(&stream_, kGzipWindowBits) != Z_OK) throw std::bad_alloc();
-  }
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
-  ~Reader() {
-    if (is_gzip_) inflateEnd(&stream_);
-  }
-
-  // Fewer at the end of the file. Memory grows with what is found, not with what a header claims.
-  std::string take(size_t count) {
-    std::string bytes;
-    if (!is_gzip_) {
-      bytes = rest_.substr(0, count);
-      rest_.remove_prefix(bytes.size());
-    }
-    while (is_gzip_ && !has_ended_ && bytes.size() < count) inflate_some(bytes, count);
-    return bytes;
-  }
-
- private:
-  void inflate_some(std::string& bytes, size_t count) {
-    constexpr size_t kChunk = 1 << 20;
-    const size_t before = bytes.size();
-    bytes.resize(std::min(count, before + kChunk));
-    stream_.next_in = reinterpret_cast<const Bytef*>(rest_.data());
-    stream_.avail_in = std::min(rest_.size(), kChunk);
-    stream_.next_out = reinterpret_cast<Bytef*>(&bytes[before]);
-    stream_.avail_out = bytes.size() - before;
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    rest_.remove_prefix(reinterpret_cast<const char*>(stream_.next_in) - rest_.data());
-    bytes.resize(bytes.size() - stream_.avail_out);
-    if (status == Z_BUF_ERROR) throw InputError("{}: truncated: the gzip data stops short", name_);
-    if (status != Z_OK && status != Z_STREAM_END) {
-      throw InputError("{}: damaged gzip data: {}", name_,
-                       stream_.msg ? stream_.msg : "unreadable");
-    }
-    // bgzip and others write several members in a row.
-    has_ended_ = status == Z_STREAM_END && !rest_.starts_with("\x1F\x8B");
-    if (status == Z_STREAM_END) inflateReset(&stream_);
-  }
-
-  const std::string& name_;
-  std::string_view rest_;
-  bool is_gzip_;
-  bool has_ended_ = false;
-  z_stream stream_{};
-};
 
 [[noreturn]] void refuse_other_format(const std::string& name, std::string_view start) {
   if (start.empty()) throw InputError("{}: the file is empty", name);
@@ -155,7 +99,7 @@ std::string name_of(uint32_t contents) {
 }  // namespace
 
 IdxArray parse_idx(const std::string& name, std::string_view contents) {
-  Reader reader(name, contents);
+  Inflater reader(name, contents);
   const std::string magic = reader.take(4);
   if (magic.size() < 4 || !magic.starts_with(std::string_view("\0\0\x08", 3))) {
     refuse_other_format(name, magic + reader.take(64));

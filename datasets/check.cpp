@@ -1,0 +1,129 @@
+#include "datasets/check.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "datasets/photos/file_reader.h"
+#include "datasets/photos/parallel.h"
+#include "datasets/photos/renderer.h"
+#include "datasets/photos/tree.h"
+#include "datasets/sampler.h"
+
+namespace trainbench {
+namespace {
+
+// Room for one batch, which is kept small where the images are large.
+struct Batch {
+  Batch(const Dataset& data, int64_t wanted) {
+    constexpr int64_t kMaxBytes = int64_t{512} << 20;
+    const int64_t image_bytes = data.image.elements() * (data.has_float_pixels ? sizeof(float) : 1);
+    labels.resize(std::clamp<int64_t>(kMaxBytes / image_bytes, 1, wanted));
+    pixels.resize(labels.size() * image_bytes);
+  }
+  std::vector<int32_t> labels;
+  std::vector<std::byte> pixels;
+};
+
+// Returns which of the photos are bad.
+std::vector<bool> verify_photos(const photos::Index& index, const CheckOptions& options,
+                                DataFindings& findings) {
+  struct Worker {
+    photos::FileReader reader;
+    photos::Renderer renderer;
+    std::map<std::string, int64_t> kinds;
+    std::map<int64_t, std::string> causes;
+  };
+  std::vector<Worker> workers(options.data.threads);
+  photos::for_each_piece(index.size(), options.data.threads, [&](int thread, int64_t piece) {
+    Worker& worker = workers[thread];
+    try {
+      const auto photo = photos::open_image(worker.reader.read(index.path(piece)));
+      worker.renderer.verify(*photo);
+      ++worker.kinds[photo->kind()];
+    } catch (const InputError& error) {
+      worker.causes[piece] = error.what();
+    }
+    if (thread == 0) options.progress("reading", piece + 1, index.size());
+  });
+  std::map<int64_t, std::string> causes;
+  for (Worker& worker : workers) {
+    causes.merge(worker.causes);
+    for (const auto& [kind, count] : worker.kinds) findings.kinds[kind] += count;
+  }
+  std::vector<bool> is_bad(index.size());
+  for (const auto& [piece, cause] : causes) {
+    findings.bad_files.push_back({index.path(piece), cause});
+    is_bad[piece] = true;
+  }
+  return is_bad;
+}
+
+void count_classes(Split& split, const photos::Index* index, Batch& batch, SplitFindings& found) {
+  std::map<int32_t, int64_t> counts;
+  for (int64_t image = 0; image < split.size(); ++image) {
+    if (index == nullptr) split.load({{&image, 1}}, batch.labels.data(), batch.pixels.data());
+    ++counts[index != nullptr ? index->label(image) : batch.labels[0]];
+  }
+  const auto [fewest, most] =
+      std::ranges::minmax_element(counts, {}, [](const auto& entry) { return entry.second; });
+  found.classes = std::ssize(counts);
+  found.fewest_in_a_class = fewest->second;
+  found.most_in_a_class = most->second;
+}
+
+// Drives the split as a run does, with a step that takes no time.
+void time_loader(Split& split, bool is_training, const std::vector<bool>& is_bad, Batch& batch,
+                 const CheckOptions& options, SplitFindings& found) {
+  Sampler sampler({.batch = split.size()}, split.size(), split.size(), options.data.seed);
+  std::vector<int64_t> order;
+  for (const int64_t index : sampler.indices(0, 0)) {
+    if (std::ssize(order) < options.timed_images && !is_bad[index]) order.push_back(index);
+  }
+  if (order.empty()) return;
+  const size_t size = batch.labels.size();
+  const auto request = [&](size_t first) {
+    return BatchRequest{std::span(order).subspan(first, std::min(size, order.size() - first)), 0,
+                        is_training};
+  };
+  const double start = now_seconds();
+  for (size_t first = 0; first < order.size(); first += size) {
+    split.load(request(first), batch.labels.data(), batch.pixels.data());
+    if (first + size < order.size()) split.prefetch(request(first + size));
+    options.progress("timing", std::min(first + size, order.size()), std::ssize(order));
+  }
+  found.timed_images = std::ssize(order);
+  found.images_per_sec = static_cast<double>(order.size()) / (now_seconds() - start);
+}
+
+}  // namespace
+
+DataFindings check_dataset(const std::filesystem::path& path, const CheckOptions& options) {
+  DataOptions tolerant = options.data;
+  tolerant.skip_bad_images = true;  // So that all are listed, not just the first.
+  const double start = now_seconds();
+  const Dataset data = open_dataset(path, tolerant);
+  DataFindings findings{data.name, data.image, 0, data.digest, now_seconds() - start};
+  const photos::Tree tree = data.photos ? *data.photos : photos::Tree{};
+  findings.stray_files = tree.strays.count;
+  findings.stray_examples = tree.strays.examples;
+  findings.warnings = tree.warnings;
+  findings.classes = std::ssize(tree.classes);
+
+  Batch batch(data, options.batch_size);
+  for (const bool is_training : {true, false}) {
+    Split* split = (is_training ? data.train : data.evaluation).get();
+    if (split == nullptr) continue;
+    const photos::Index* index = (is_training ? tree.train : tree.evaluation).get();
+    SplitFindings found{is_training ? "train" : "evaluation", split->size()};
+    const std::vector<bool> is_bad = index != nullptr ? verify_photos(*index, options, findings)
+                                                      : std::vector<bool>(split->size());
+    count_classes(*split, index, batch, found);
+    time_loader(*split, is_training, is_bad, batch, options, found);
+    findings.classes = std::max(findings.classes, found.classes);
+    findings.splits.push_back(std::move(found));
+  }
+  return findings;
+}
+
+}  // namespace trainbench

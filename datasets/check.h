@@ -1,0 +1,51 @@
+// Reads a data set through: what it holds, which files are bad, and how fast it loads.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "datasets/dataset.h"
+
+namespace trainbench {
+
+struct CheckOptions {
+  DataOptions data;
+  int64_t batch_size = 256;
+  int64_t timed_images = 5000;  // From each split.
+  // Called now and then, on the caller's thread.
+  std::function<void(const std::string& activity, int64_t done, int64_t total)> progress;
+};
+
+struct SplitFindings {
+  std::string name;
+  int64_t images = 0;
+  int64_t classes = 0;  // Those with an image here, and the least and the most that one has.
+  int64_t fewest_in_a_class = 0;
+  int64_t most_in_a_class = 0;
+  int64_t timed_images = 0;
+  std::optional<double> images_per_sec;
+};
+
+struct BadFile {
+  std::string path;
+  std::string cause;
+};
+
+struct DataFindings {
+  std::string name;
+  ImageSize image;
+  int64_t classes = 0;
+  uint32_t digest = 0;
+  double open_seconds = 0;
+  std::vector<SplitFindings> splits;
+  std::map<std::string, int64_t> kinds;  // Of sound photos, such as "CMYK JPEG".
+  std::vector<BadFile> bad_files;
+  int64_t stray_files = 0;
+  std::vector<std::string> stray_examples;
+  std::vector<std::string> warnings;
+};
+
+// Throws InputError if the data set cannot be opened at all.
+DataFindings check_dataset(const std::filesystem::path& path, const CheckOptions& options);
+
+}  // namespace trainbench
