@@ -16,11 +16,15 @@ add_executable(trainbench
   data.cpp
   doctor.cpp
   import.cpp
+  job.cpp
+  job_options.cpp
   main.cpp
   measuring.cpp
   run.cpp
+  run_line.cpp
   run_summary.cpp
   thresholds.cpp
+  train.cpp
 )
-target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_launch tb_thresholds)
+target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_jobs tb_launch tb_thresholds)
 install(TARGETS trainbench)

@@ -45,6 +45,7 @@ struct Option {
   Reader read;  // Called once for each value given; never with an empty one.
   bool required = false;
   bool repeatable = false;
+  bool takes_rest = false;  // A positional argument that also gets every word after "--".
 };
 
 // Options write into variables that outlive the parse (see state()), and leave them alone when

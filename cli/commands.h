@@ -13,7 +13,9 @@ Command history_command();
 Command data_command();
 Command doctor_command();
 Command import_command();
+Command job_command();
 Command run_command();
 Command thresholds_command();
+Command train_command();
 
 }  // namespace trainbench

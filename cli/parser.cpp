@@ -45,7 +45,10 @@ void normalise_options(const Command& command, Strings& words) {
     std::string name = typed;
     std::ranges::replace(name, '_', '-');
     if (!includes(names, name)) {
-      throw InputError("unknown option {}{}", quote(typed), suggestion(name, names));
+      const bool has_rest = std::ranges::any_of(command.options, &Option::takes_rest);
+      throw InputError("unknown option {}{}{}", quote(typed),
+                       has_rest ? " (the run's own options go after --)" : "",
+                       suggestion(name, names));
     }
     word->replace(0, name.size(), name);
     const auto option = std::ranges::find(command.options, name, &Option::name);
@@ -57,6 +60,15 @@ void normalise_options(const Command& command, Strings& words) {
                                : word + 1 == words.end() || word[1].starts_with("--");
     if (takes_value && absent) throw InputError("{} needs a value", name);
   }
+}
+
+// Keeps another command's words from CLI11, which would take "[a,b]" for a list.
+Strings cut_rest(const Command& command, Strings& words) {
+  const auto mark = std::ranges::find(words, "--");
+  if (mark == words.end() || std::ranges::none_of(command.options, &Option::takes_rest)) return {};
+  Strings rest(mark + 1, words.end());
+  words.erase(mark, words.end());
+  return rest;
 }
 
 void declare(CLI::App& app, const Option& option) {
@@ -115,6 +127,7 @@ std::optional<std::string> parse(const Selection& selection, Strings words) {
                                                               : suggestion(words.front(), names));
   }
   normalise_options(command, words);
+  const Strings rest = cut_rest(command, words);
   std::ranges::reverse(words);  // CLI11 takes them from the back.
   try {
     app.parse(words);
@@ -125,7 +138,9 @@ std::optional<std::string> parse(const Selection& selection, Strings words) {
     if (extra != "--") throw InputError("unexpected argument {}", quote(extra));
   }
   for (const Option& option : command.options) {
-    deliver(option, app.get_option(option.name)->results());
+    Strings values = app.get_option(option.name)->results();
+    if (option.takes_rest) values.insert(values.end(), rest.begin(), rest.end());
+    deliver(option, values);
   }
   return std::nullopt;
 }

@@ -1,1 +1,1 @@
-trainbench_pytest(test_ab.py)
+trainbench_pytest(test_ab.py test_job.py test_job_submit.py test_train.py)

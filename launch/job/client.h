@@ -1,0 +1,74 @@
+// Calls a platform's command-line client, within a time limit and until an interruption.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "launch/process.h"
+#include "results/json.h"
+
+namespace trainbench {
+
+// A private folder, removed with all that it holds.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  explicit ScratchFolder(std::filesystem::path path);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+struct Reply {
+  std::string output;
+  std::string error;  // On one line. Empty only if the call succeeded.
+
+  [[nodiscard]] bool mentions(std::string_view text) const {
+    return error.find(text) != std::string::npos;
+  }
+  // The output of a call that succeeded; else throws a RunError with this code.
+  [[nodiscard]] const std::string& require(const char* code) const;
+  [[nodiscard]] Json json(const char* code) const;
+};
+
+// The text at the end of a path of members; empty if there is none.
+std::string text_at(const Json& value, std::initializer_list<std::string_view> path);
+// The same for a list.
+Json::Array items_at(const Json& value, std::initializer_list<std::string_view> path);
+
+// Not a RunError, so that code which retries after one cannot swallow it.
+struct CutShort : std::exception {};
+
+class Client {
+ public:
+  explicit Client(double seconds) { allow(seconds); }
+
+  // Both throw CutShort once the time is up, or at an interruption.
+  Reply call(const Strings& words, const Fields& environment = {});
+  void sleep(double seconds);
+
+  // For cleaning up: starts a new time limit, within which an interruption only repeats a call.
+  void insist(double seconds);
+
+  bool interrupted() { return supervisor_.interrupted(); }
+  [[nodiscard]] std::filesystem::path file(const char* name) const {
+    return scratch_.path() / name;
+  }
+
+ private:
+  void allow(double seconds);
+  double seconds_left();
+
+  Supervisor supervisor_;
+  ScratchFolder scratch_;
+  double deadline_ = 0;
+  std::optional<double> last_moment_;  // Set by the first interruption.
+  bool insists_ = false;
+};
+
+}  // namespace trainbench

@@ -1,0 +1,42 @@
+#include "launch/job/outcome.h"
+
+#include <fmt/core.h>
+
+namespace trainbench {
+
+Record failed(Record record, std::string code, std::string message) {
+  record.status = code == "timeout" ? Status::kTimeout : Status::kFailed;
+  record.problems.insert(record.problems.begin(),
+                         {.code = std::move(code), .message = std::move(message)});
+  return record;
+}
+
+bool is_unfinished(const Record& record) {
+  return !record.problems.empty() && record.problems.front().code == "unfinished";
+}
+
+void require_size(Record& record, int nodes, std::optional<int> ranks_per_node) {
+  if (soundness(record) != Verdict::kPass) return;
+  const auto require = [&](const char* field, int wanted) {
+    const std::string found = text_of(record.workload, field);
+    if (parse_integer(found) == wanted) return;
+    record.invalidate("wrong_size", fmt::format("the job was to have {} {}, but the run had {}",
+                                                wanted, field, found.empty() ? "none" : found));
+  };
+  require("nodes", nodes);
+  if (ranks_per_node) require("ranks", nodes * *ranks_per_node);
+}
+
+bool is_gated(const Record& record, const Thresholds& thresholds) {
+  return !thresholds.empty() || record.workload.contains("target_accuracy");
+}
+
+Thresholds take_thresholds(RunLine& run) {
+  Thresholds thresholds;
+  for (const std::string& name : run.take("--thresholds")) {
+    for (Table& table : load_thresholds(name)) thresholds.push_back(std::move(table));
+  }
+  return thresholds;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,26 @@
+// Makes the record of a run that took place elsewhere tell how it ended.
+#pragma once
+
+#include "launch/job/run_line.h"
+#include "results/record.h"
+#include "thresholds/table.h"
+
+namespace trainbench {
+
+// Marks `record` as ended by this cause, which goes before its other problems.
+Record failed(Record record, std::string code, std::string message);
+
+// Whether the record is still the one that a run keeps on disk while it works.
+bool is_unfinished(const Record& record);
+
+// Invalidates a sound record of another size than was asked for.
+void require_size(Record& record, int nodes, std::optional<int> ranks_per_node);
+
+// Whether the record has a limit to meet: a table's, or its own target.
+bool is_gated(const Record& record, const Thresholds& thresholds);
+
+// Loads the tables of --thresholds and takes that option out, so that the verdict comes from the
+// record and not from a launcher's exit status.
+Thresholds take_thresholds(RunLine& run);
+
+}  // namespace trainbench

@@ -1,0 +1,255 @@
+#include "launch/job/submit.h"
+
+#include <algorithm>
+#include <csignal>
+#include <functional>
+
+#include "base/files.h"
+#include "launch/job/client.h"
+#include "launch/job/outcome.h"
+#include "results/console.h"
+#include "results/import/import.h"
+#include "results/time.h"
+
+namespace trainbench {
+namespace {
+
+using Phase = JobState::Phase;
+
+constexpr double kLongestPauseSeconds = 15;
+// For each step of the ending. Stopping comes before all that can wait.
+constexpr double kLogSeconds = 10;
+constexpr double kStopSeconds = 30;
+constexpr double kDownloadSeconds = 600;
+constexpr int kTries = 4;
+
+class Submission {
+ public:
+  Submission(Platform& platform, const JobRequest& request, std::FILE* stream)
+      : platform_(platform), request_(request), stream_(stream), client_(request.timeout_seconds) {}
+
+  Record run(const Record& planned) {
+    start_and_wait();
+    if (!input_error_.empty() && !is_submitted_) return failed(planned, "bad_input", input_error_);
+    // A job that has ended costs nothing more, and its log may go when it does.
+    attempt(has_ended_ && !client_.interrupted() ? kDownloadSeconds : kLogSeconds,
+            [&] { finish_log(); });
+    const std::string leftover = attempt(kStopSeconds, [&] { stop(); });
+    Record record = conclude(is_submitted_ ? recover() : std::nullopt, planned);
+    if (!leftover.empty()) {
+      record.warn("job_not_stopped", fmt::format("the job may still exist ({}); remove it with: {}",
+                                                 leftover, platform_.how_to_stop()));
+    }
+    return record;
+  }
+
+  [[nodiscard]] const std::string& input_error() const { return input_error_; }
+
+ private:
+  void start_and_wait() {
+    try {
+      platform_.submit(client_);
+      is_submitted_ = true;
+      wait();
+    } catch (const CutShort&) {
+      const std::string state = is_submitted_ ? "last seen as " + state_ : "still being submitted";
+      if (client_.interrupted()) {
+        end_with("interrupted", "interrupted, with the job " + state);
+      } else {
+        end_with("timeout", fmt::format("--timeout {} was reached, with the job {}",
+                                        format_duration(request_.timeout_seconds), state));
+      }
+      // A request that was cut short may yet arrive, and must not do so after the one to stop.
+      if (!is_submitted_) attempt(kLogSeconds, [&] { client_.sleep(2); });
+    } catch (const InputError& error) {
+      input_error_ = error.what();
+      end_with("bad_input", error.what());
+    } catch (const RunError& error) {
+      end_with(error.code(), error.what());
+    } catch (const std::exception& error) {
+      end_with("internal_error", error.what());
+    }
+  }
+
+  void wait() {
+    for (double pause = 0.2;; pause = std::min(1.25 * pause, kLongestPauseSeconds)) {
+      const JobState state = poll();
+      if (state.description != state_) {
+        print_diagnostic("job", request_.name + ": " + state.description);
+      }
+      state_ = state.description;
+      has_ended_ = state.phase != Phase::kActive;
+      if (state.phase == Phase::kSucceeded) return;
+      if (has_ended_) {
+        end_with(state.phase == Phase::kTimedOut ? "timeout" : "job_failed",
+                 "the job ended as " + state_);
+        return;
+      }
+      follow_log();
+      client_.sleep(pause);
+    }
+  }
+
+  // A control plane that is away for a while is no reason to give up a job.
+  JobState poll() {
+    try {
+      return platform_.poll(client_);
+    } catch (const RunError& error) {
+      if (std::string_view(error.code()) != "no_answer") throw;
+      return {.description = fmt::format("unknown ({})", error.what())};
+    }
+  }
+
+  void end_with(std::string code, std::string message) {
+    cause_ = Problem{.code = std::move(code), .message = std::move(message)};
+  }
+
+  // Returns why `step` failed, or nothing.
+  std::string attempt(double seconds, const std::function<void()>& step) {
+    client_.insist(seconds);
+    try {
+      step();
+      return "";
+    } catch (const CutShort&) {
+      return "the platform did not answer in time";
+    } catch (const std::exception& error) {
+      return error.what();
+    }
+  }
+
+  void stop() {
+    for (int tries = 1;; ++tries) {
+      try {
+        platform_.stop(client_);
+        return;
+      } catch (const RunError&) {
+        // What refused the job will most likely refuse this too.
+        if (!is_submitted_ && cause_->code == "job_refused") return;
+        if (tries == kTries) throw;
+        client_.sleep(tries);
+      }
+    }
+  }
+
+  void follow_log() {
+    if (!is_submitted_) return;
+    try {
+      std::string text = platform_.log(client_);
+      if (text.empty()) return;
+      log_error_.clear();
+      if (!text.starts_with(std::string_view(log_).substr(0, shown_))) shown_ = 0;
+      log_ = std::move(text);
+      show_lines();
+    } catch (const RunError& error) {
+      log_error_ = error.what();
+    }
+  }
+
+  void finish_log() {
+    follow_log();
+    for (int tries = 1; has_ended_ && !log_error_.empty() && tries < kTries; ++tries) {
+      client_.sleep(tries);
+      follow_log();
+    }
+  }
+
+  // Write errors are ignored: the job and its record matter more than the reader of its log.
+  void show_lines() {
+    while (const size_t end = log_.find('\n', shown_) + 1) {
+      const std::string_view line = std::string_view(log_).substr(shown_, end - shown_);
+      // The record has a place of its own, and a log must not hold a second version of it.
+      const bool is_record = line.starts_with("{\"schema\":") && trim(line).ends_with('}');
+      if (!is_record) std::fwrite(line.data(), 1, line.size(), stream_);
+      shown_ = end;
+    }
+    std::fflush(stream_);
+  }
+
+  std::optional<Record> recover() {
+    std::optional<Record> record;
+    const std::string trouble =
+        attempt(kDownloadSeconds, [&] { record = platform_.stored_record(client_); });
+    attempt(kLogSeconds, [&] { follow_log(); });
+    if (shown_ < log_.size()) log_ += '\n';
+    show_lines();
+    if (!trouble.empty()) clues_.push_back(trouble);
+    if (!record) record = record_in_log();
+    return record;
+  }
+
+  std::optional<Record> record_in_log() {
+    if (log_.empty() && !log_error_.empty()) clues_.push_back("its log is missing: " + log_error_);
+    write_file(client_.file("log"), log_);
+    if (log_.find("\"metrics\"") != std::string::npos) {
+      try {
+        Record record = import_log(client_.file("log"), {.format = "trainbench"});
+        record.log.clear();
+        // Any other was pieced together from log lines.
+        if (text_of(record.workload, "engine") == "trainbench") return record;
+      } catch (const InputError& error) {
+        clues_.emplace_back(error.what());
+      }
+    }
+    const std::string last = last_line_of(client_.file("log"));
+    if (!last.empty()) clues_.push_back("its log ends: " + last);
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Record conclude(std::optional<Record> record, const Record& planned) const {
+    if (!record) {
+      Problem cause =
+          cause_.value_or(Problem{.code = "no_record", .message = "the job ended as " + state_});
+      if (is_submitted_) cause.message += ", and left no record";
+      for (const std::string& clue : clues_) cause.message += "; " + clue;
+      return failed(planned, cause.code, cause.message);
+    }
+    require_size(*record, request_.nodes, request_.ranks_per_node);
+    if (!cause_) return *record;
+    if (soundness(*record) == Verdict::kPass) {
+      record->warn("job_failed", "after the run had finished: " + cause_->message);
+      return *record;
+    }
+    // A run that was stopped from outside does not know why; any other knows best.
+    const bool was_stopped =
+        is_unfinished(*record) ||
+        std::ranges::count(record->problems, "interrupted", &Problem::code) > 0 ||
+        cause_->code != "job_failed";
+    return was_stopped ? failed(*record, cause_->code, cause_->message) : *record;
+  }
+
+  Platform& platform_;
+  const JobRequest& request_;
+  std::FILE* stream_;
+  Client client_;
+  bool is_submitted_ = false;
+  bool has_ended_ = false;
+  std::string state_ = "submitted";
+  std::optional<Problem> cause_;  // Why the job did not succeed.
+  std::string input_error_;
+  Strings clues_;  // To why there is no record.
+  std::string log_;
+  std::string log_error_;
+  size_t shown_ = 0;
+};
+
+}  // namespace
+
+Record submit_job(Platform& platform, const JobRequest& request, const Record& planned,
+                  RecordOutput& output, std::FILE* log) {
+  output.write_provisional(failed(planned, "unfinished",
+                                  "the job " + request.name + " has not ended, or was abandoned"));
+  // A closed pipe must not end us before the job is stopped. Children do not inherit a handler.
+  std::signal(SIGPIPE, [](int) {});
+  Submission submission(platform, request, log);
+  Record record = submission.run(planned);
+  try {
+    output.write(record);
+  } catch (const InputError& error) {
+    print_output(to_json_text(record, -1) + "\n", stderr);
+    throw RunError("record_not_written", "{}; the record is printed above", error.what());
+  }
+  if (!submission.input_error().empty()) throw InputError("{}", submission.input_error());
+  return record;
+}
+
+}  // namespace trainbench

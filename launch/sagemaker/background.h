@@ -1,0 +1,37 @@
+// A child that shares this process's output and runs while it does other things.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "results/text.h"
+
+namespace trainbench {
+
+// Needs a Supervisor, which adopts the child's orphans.
+class Background {
+ public:
+  // Throws InputError if the program cannot be started.
+  explicit Background(Strings words);
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+  // Kills every process below this one.
+  ~Background();
+
+  // Once it has ended; 128 + the signal, if one ended it.
+  std::optional<int> status();
+
+ private:
+  pid_t child_ = 0;
+  std::optional<int> status_;
+};
+
+// Sends SIGTERM to the processes below this one that run this same program. Through mpirun it
+// would be followed by SIGKILL a second later, too soon for a checkpoint. False if there are none.
+bool terminate_ranks();
+
+// Whether any of them is left.
+bool has_ranks();
+
+}  // namespace trainbench

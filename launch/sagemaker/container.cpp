@@ -1,0 +1,164 @@
+#include "launch/sagemaker/container.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/host.h"
+#include "launch/sagemaker/hyperparameters.h"
+#include "results/json.h"
+#include "results/text_stream.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+JsonFile read_config(const fs::path& path) {
+  TextStream stream(path);
+  return {stream.name(), read_text(stream, size_t{1} << 20)};
+}
+
+// These names reach ssh, a host file and the file system.
+std::string checked_name(const JsonFile& file, const Json& at, const std::string& name) {
+  const auto is_valid = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
+  };
+  if (name.find_first_not_of("-.") != 0 || !std::ranges::all_of(name, is_valid)) {
+    file.fail(at, "{} is not a valid name", quote(name));
+  }
+  return name;
+}
+
+Strings read_channels(const ContainerFolders& folders) {
+  const fs::path path = folders.config / "inputdataconfig.json";
+  Strings names;
+  if (fs::exists(path)) {
+    const JsonFile file = read_config(path);
+    for (const auto& [name, channel] : file.object(file.root(), "the file")) {
+      const Json* mode = channel.find("TrainingInputMode");
+      if (mode != nullptr && lower(mode->spelling()) == "pipe") {
+        file.fail(channel, "the channel {} is a pipe; use the File or FastFile mode", quote(name));
+      }
+      names.push_back(checked_name(file, channel, name));
+    }
+  } else if (fs::is_directory(folders.channels)) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folders.channels)) {
+      if (entry.is_directory()) names.push_back(entry.path().filename());
+    }
+  }
+  return names;
+}
+
+// A channel is always a folder, even for one file.
+std::string content_of(const fs::path& channel, const RunOption& option) {
+  std::error_code error;
+  std::vector<fs::path> files(fs::directory_iterator(channel, error), {});
+  if (error) throw InputError("{}: cannot read the channel: {}", channel.string(), error.message());
+  const bool is_data = option.name == "--data";
+  if (files.size() == 1 && (!is_data || files[0].extension() == ".safetensors")) return files[0];
+  if (is_data) return channel;
+  throw InputError("{} holds {}; name one, as in {}={}/FILE", channel.string(),
+                   count_of(files.size(), "file"), option.name.substr(2),
+                   channel.filename().string());
+}
+
+void connect_inputs(const fs::path& folder, const Strings& channels, RunOption& option,
+                    Strings& unused) {
+  for (std::string& value : option.values) {
+    const std::string channel = value.substr(0, value.find('/'));
+    if (!includes(channels, channel)) continue;
+    std::erase(unused, channel);
+    value = value == channel ? content_of(folder / channel, option) : (folder / value).string();
+  }
+}
+
+std::string data_channel(const Strings& candidates) {
+  for (const char* name : {"training", "train"}) {
+    if (includes(candidates, name)) return name;
+  }
+  if (candidates.size() > 1) {
+    throw InputError("the hyperparameter 'data' must choose among the channels {}",
+                     join(candidates));
+  }
+  return candidates.empty() ? "" : candidates.front();
+}
+
+}  // namespace
+
+ContainerFolders::ContainerFolders()
+    : base(environment("SAGEMAKER_BASE_DIR").empty()
+               ? "/opt/ml"
+               : fs::absolute(environment("SAGEMAKER_BASE_DIR"))) {}
+
+Resources read_resources(const ContainerFolders& folders) {
+  const fs::path path = folders.config / "resourceconfig.json";
+  if (!fs::exists(path)) return {.host = "localhost", .hosts = {"localhost"}};
+  const JsonFile file = read_config(path);
+  const auto name = [&](const Json& value) {
+    return checked_name(file, value, file.text(value, "a name"));
+  };
+  const Json& current = file.member(file.root(), "current_host");
+  Resources resources{.host = name(current)};
+  for (const Json& host : file.array(file.member(file.root(), "hosts"), "'hosts'")) {
+    if (includes(resources.hosts, name(host))) file.fail(host, "{} is listed twice", name(host));
+    resources.hosts.push_back(name(host));
+  }
+  if (!includes(resources.hosts, resources.host)) {
+    file.fail(current, "{} is not among the hosts", resources.host);
+  }
+  std::ranges::sort(resources.hosts);
+  if (const Json* value = file.root().find("network_interface_name"))
+    resources.interface = name(*value);
+  if (const Json* value = file.root().find("current_instance_type")) {
+    resources.instance_type = value->spelling();
+  }
+  return resources;
+}
+
+Strings connect_folders(const ContainerFolders& folders, RunLine& run) {
+  if (!run.value("--output").empty()) {
+    throw InputError("'output' cannot be a hyperparameter: the record is {}",
+                     folders.record.string());
+  }
+  const Strings channels = read_channels(folders);
+  Strings unused = channels;
+  for (RunOption& option : run.options) {
+    if (!is_input(option)) continue;
+    if (includes(channels, option.name.substr(2)))
+      run.set_default(option.name, option.name.substr(2));
+    connect_inputs(folders.channels, channels, option, unused);
+  }
+  // The SDK brings a script in this one.
+  std::erase(unused, "code");
+  if (run.value("--data").empty()) {
+    run.set_default("--data", data_channel(unused));
+    RunOption data = *run.find("--data");
+    connect_inputs(folders.channels, channels, data, unused);
+    run.values("--data") = data.values;
+  }
+
+  run.values("--output") = {folders.record};
+  run.set_default("--rank-files", folders.model);
+  if (lower(run.value("--mode")) != "infer")
+    run.set_default("--save", folders.model / "model.safetensors");
+  // SageMaker makes this folder only for a job that asks for checkpoints.
+  if (run.find("--checkpoint") != nullptr && fs::is_directory(folders.checkpoints) &&
+      run.value("--checkpoint").empty()) {
+    run.set_default("--checkpoint", folders.checkpoints);
+    run.set_default("--resume", "true");
+  }
+  return unused;
+}
+
+int count_gpus() {
+  int count = 0;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/dev", ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("nvidia") && parse_integer(name.substr(6))) ++count;
+  }
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible == nullptr ? count : std::min<int>(count, split(visible, ',').size());
+}
+
+}  // namespace trainbench

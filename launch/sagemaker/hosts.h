@@ -1,0 +1,50 @@
+// Brings the hosts of a training job together, so that mpirun on the first can reach the rest.
+//
+// Each host makes a key for this job alone. A follower calls the leader by name and is told its
+// public key, starts an sshd that admits only that, and answers with its own. The call stays open
+// until the leader is done. So an image holds no secret, and the hosts need share no files.
+#pragma once
+
+#include <list>
+
+#include "launch/job/client.h"
+#include "launch/sagemaker/container.h"
+#include "launch/sagemaker/link.h"
+
+namespace trainbench {
+
+// How long the ranks get after SIGTERM; SageMaker kills the container after 120 s.
+inline constexpr double kRankGraceSeconds = 100;
+
+class Followers {
+ public:
+  Followers() = default;
+  Followers(const Followers&) = delete;
+  Followers& operator=(const Followers&) = delete;
+  // Lets them exit with success: the job's verdict is the leader's to give.
+  ~Followers();
+
+  // Waits for them all, and returns the options with which mpirun reaches them. Throws RunError.
+  Strings gather(const Resources& resources, int ranks_per_host, double seconds, Client& client);
+
+  // Has each send SIGTERM to its ranks.
+  void terminate() const;
+  // The name of one that has gone, or nothing.
+  std::string lost();
+
+ private:
+  struct Follower {
+    Link link;
+    std::string name;  // Empty until it is ready.
+  };
+
+  void hear(Follower& follower, const Resources& resources);
+
+  std::list<Follower> followers_;
+  std::string known_hosts_;
+};
+
+// Serves the leader until it is done. Throws RunError if it never comes, or is lost.
+void follow(const Resources& resources, double seconds, Client& client);
+
+}  // namespace trainbench

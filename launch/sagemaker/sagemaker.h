@@ -1,0 +1,29 @@
+// Training jobs on SageMaker, through the AWS CLI.
+#pragma once
+
+#include <memory>
+
+#include "launch/job/job.h"
+#include "results/json.h"
+
+namespace trainbench {
+
+struct SageMakerOptions {
+  std::string role;
+  std::string s3_output;
+  Strings instance_types;  // In order of preference.
+  std::string region;
+  int volume_gb = 50;
+  Strings subnets;
+  Strings security_groups;
+  double capacity_seconds = 600;
+};
+
+// The CreateTrainingJob request. Throws InputError for what SageMaker would refuse.
+Json training_job_request(const JobRequest& request, const SageMakerOptions& options,
+                          const std::string& instance_type);
+
+std::unique_ptr<Platform> sagemaker_platform(const JobRequest& request,
+                                             const SageMakerOptions& options);
+
+}  // namespace trainbench

@@ -1,0 +1,203 @@
+#include "launch/sagemaker/train.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "launch/job/outcome.h"
+#include "launch/sagemaker/background.h"
+#include "launch/sagemaker/hosts.h"
+#include "launch/sagemaker/hyperparameters.h"
+#include "results/console.h"
+#include "results/time.h"
+#include "thresholds/check.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// After a host is cut off, mpirun would wait a quarter of an hour for it.
+constexpr double kLingerSeconds = 20;
+
+// The job's variables go to the ranks on every host, but not those that describe this one.
+void add_exports(Strings& words) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name = split(*entry, '=').front();
+    const bool is_local = includes({"", "_", "HOSTNAME", "PWD", "SHLVL"}, name) ||
+                          name.ends_with("_VISIBLE_DEVICES") || name.starts_with("AWS_") ||
+                          name.starts_with("OMPI_") ||
+                          name.find_first_of("%*; ") != std::string::npos;
+    if (!is_local) words.insert(words.end(), {"-x", name});
+  }
+}
+
+class Training {
+ public:
+  Training(const RunLine& empty, const RunPlanner& plan) : empty_(empty), plan_(plan) {}
+
+  int run() {
+    if (!fs::is_directory(folders_.config)) {
+      throw InputError(
+          "{} is missing: train is for a SageMaker container, or a folder laid out like its "
+          "/opt/ml and named by SAGEMAKER_BASE_DIR; elsewhere, use run",
+          folders_.config.string());
+    }
+    fs::create_directories(folders_.record.parent_path());
+    fs::create_directories(folders_.model);
+    fs::remove(folders_.failure);
+    fs::remove(folders_.record);
+    try {
+      prepare();
+      if (resources_.leads()) return lead();
+      follow(resources_, settings_.join_seconds, client_);
+      return 0;
+    } catch (const InputError& error) {
+      return give_up("bad_input", error.what());
+    } catch (const RunError& error) {
+      return give_up(error.code(), error.what());
+    } catch (const CutShort&) {
+      return give_up("interrupted", "interrupted before the ranks had started");
+    } catch (const std::exception& error) {
+      return give_up("internal_error", error.what());
+    }
+  }
+
+ private:
+  // Every host does this, so that bad input ends them all at once with the same reason.
+  void prepare() {
+    resources_ = read_resources(folders_);
+    settings_ = read_hyperparameters(folders_.config / "hyperparameters.json", empty_);
+    RunLine& run = settings_.run;
+    if (run.model.empty()) run.model = "resnet50";
+    run.set_default("--instance-type", resources_.instance_type);
+    for (const std::string& channel : connect_folders(folders_, run)) {
+      print_diagnostic("warning", "nothing reads the channel " + quote(channel));
+    }
+    planned_ = plan_(run);
+    planned_.workload["nodes"] = resources_.hosts.size();
+    thresholds_ = take_thresholds(run);
+  }
+
+  int lead() {
+    RecordOutput(folders_.record)
+        .write(failed(planned_, "unfinished", "the ranks have not started"));
+    const bool on_cpu = lower(settings_.run.value("--device")) == "cpu";
+    const int per_host = settings_.ranks_per_host.value_or(on_cpu ? 1 : std::max(count_gpus(), 1));
+    Strings words = launcher(per_host);
+    words.push_back(fs::canonical("/proc/self/exe"));
+    for (std::string& word : settings_.run.words()) words.push_back(std::move(word));
+    const int status = supervise(words);
+
+    Record record = read_records(folders_.record).at(0);
+    if (!lost_.empty() && soundness(record) != Verdict::kPass) {
+      record = failed(record, "host_lost", lost_ + " was lost");
+    } else if (is_unfinished(record) && client_.interrupted()) {
+      record = failed(record, "interrupted", "interrupted by a signal");
+    } else if (is_unfinished(record)) {
+      record = failed(record, "job_failed",
+                      fmt::format("{} exited with status {} before the run had ended",
+                                  fs::path(words.front()).filename().string(), status));
+    }
+    require_size(record, static_cast<int>(resources_.hosts.size()), per_host);
+    return conclude(record);
+  }
+
+  Strings launcher(int per_host) {
+    const size_t hosts = resources_.hosts.size();
+    if (hosts * per_host == 1) return {};
+    Strings words{"mpirun", "-q",  "--allow-run-as-root",           "--oversubscribe", "--bind-to",
+                  "none",   "-np", std::to_string(hosts * per_host)};
+    // As variables, so that the job's own win. A container may not read another process's memory.
+    ::setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 0);
+    if (hosts == 1) {
+      words.insert(words.end(), {"--mca", "plm_rsh_agent", "/bin/false"});
+      return words;
+    }
+    if (!resources_.interface.empty()) {
+      for (const char* name :
+           {"OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include", "NCCL_SOCKET_IFNAME"}) {
+        ::setenv(name, resources_.interface.c_str(), 0);
+      }
+    }
+    const Strings more = followers_.gather(resources_, per_host, settings_.join_seconds, client_);
+    words.insert(words.end(), more.begin(), more.end());
+    add_exports(words);
+    return words;
+  }
+
+  int supervise(const Strings& words) {
+    Background child(words);
+    double deadline = INFINITY;
+    bool is_stopping = false;
+    while (!child.status() && now_seconds() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      if (!is_stopping && client_.interrupted()) {
+        is_stopping = true;
+        followers_.terminate();
+        deadline = terminate_ranks() ? now_seconds() + kRankGraceSeconds : 0;
+      }
+      if (!is_stopping && lost_.empty()) lost_ = followers_.lost();
+      // Rank 0 is here, so with no rank left the record is as complete as it will be.
+      if (!lost_.empty() && std::isinf(deadline) && !has_ranks())
+        deadline = now_seconds() + kLingerSeconds;
+    }
+    return child.status().value_or(128 + SIGKILL);
+  }
+
+  int conclude(const Record& record) const {
+    RecordOutput(folders_.record).write(record);
+    // For whoever has only the log: a job that is stopped may upload nothing.
+    print_output(to_json_text(record, -1) + "\n");
+    if (soundness(record) != Verdict::kPass) {
+      explain(why_unsound(record));
+      const bool is_bad_input =
+          !record.problems.empty() && record.problems.front().code == "bad_input";
+      return exit_status(is_bad_input ? Verdict::kError : soundness(record));
+    }
+    if (!is_gated(record, thresholds_)) return 0;
+    Report report = empty_check_report();
+    check_record(record, thresholds_, report);
+    print_report(report, stdout);
+    Strings reasons;
+    for (const Finding* finding : report.by_severity()) {
+      if (finding->verdict != Verdict::kPass) reasons.push_back(finding->reason);
+    }
+    if (report.verdict() != Verdict::kPass) explain(join(reasons, "; "));
+    return exit_status(report.verdict());
+  }
+
+  int give_up(const std::string& code, const std::string& message) const {
+    // The hosts' folders are merged, so only the leader may leave a record.
+    if (resources_.hosts.empty() || resources_.leads())
+      return conclude(failed(planned_, code, message));
+    explain(resources_.host + ": " + message);
+    return exit_status(code == "bad_input" ? Verdict::kError : Verdict::kInvalid);
+  }
+
+  void explain(const std::string& reason) const {
+    write_file(folders_.failure, printable(reason) + "\n");
+    print_diagnostic("error", reason);
+  }
+
+  const RunLine& empty_;
+  const RunPlanner& plan_;
+  ContainerFolders folders_;
+  Client client_{INFINITY};
+  Resources resources_;
+  Hyperparameters settings_;
+  Record planned_{.started_at = current_time(),
+                  .workload = {{"engine", "trainbench"}, {"model", kUnknownModel}}};
+  Thresholds thresholds_;
+  Followers followers_;
+  std::string lost_;
+};
+
+}  // namespace
+
+int train(const RunLine& empty, const RunPlanner& plan) { return Training(empty, plan).run(); }
+
+}  // namespace trainbench
