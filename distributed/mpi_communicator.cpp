@@ -1,4 +1,10 @@
-// Gradient sums through MPI's non-blocking allreduce.
+// Gradient sums round a ring of MPI messages.
+//
+// Open MPI's own non-blocking allreduce climbs a tree when it sums in place or has under four
+// ranks. That took twice a ring's time on two hosts, and grows with the logarithm of the ranks.
+#include <algorithm>
+#include <array>
+#include <span>
 #include <vector>
 
 #include "base/pulse.h"
@@ -8,42 +14,144 @@
 namespace trainbench {
 namespace {
 
+constexpr int64_t kLargestMessage = 1 << 18;  // Floats; so many stay in cache while they are added.
+constexpr int64_t kSmallestMessage = 1 << 11;  // Below it, a tree's few hops beat a ring's many.
+constexpr size_t kLanes = 8;                   // Rings that turn at once, which keeps a link full.
+constexpr size_t kTags = 32768;                // The fewest that MPI promises.
+
 class MpiCommunicator final : public Communicator {
  public:
-  void start(void* data, int64_t count, Element element, void* /*stream*/) override {
-    if (element != Element::kF32) throw std::logic_error("MPI sums only fp32");
-    // Pieces stay in cache while they are added, and each one done shows the watchdog progress.
-    constexpr int64_t kPiece = 1 << 20;
-    for (int64_t done = 0; done < count; done += kPiece) {
-      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, static_cast<float*>(data) + done,
-                               static_cast<int>(std::min(kPiece, count - done)), MPI_FLOAT, MPI_SUM,
-                               MPI_COMM_WORLD, &requests_.emplace_back()),
-                "MPI_Iallreduce");
-    }
+  MpiCommunicator() {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
+    requests_.fill(MPI_REQUEST_NULL);
   }
 
-  // Open MPI advances a collective only inside its own calls, and by little in each.
+  void start(void* data, int64_t count, Element element, void* /*stream*/) override {
+    if (element != Element::kF32) throw std::logic_error("MPI sums only fp32");
+    if (count < kSmallestMessage * ranks_ || ranks_ == 1) {
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, data, static_cast<int>(count), MPI_FLOAT, MPI_SUM,
+                               MPI_COMM_WORLD, &trees_.emplace_back()),
+                "MPI_Iallreduce");
+      return;
+    }
+    const int64_t pieces = 1 + ((count - 1) / (kLargestMessage * ranks_));
+    for (int64_t piece = 0; piece < pieces; ++piece)
+      pieces_.push_back(
+          part_of({static_cast<float*>(data), static_cast<size_t>(count)}, piece, pieces));
+    fill_lanes();
+  }
+
+  // Open MPI moves messages only inside its own calls, and by little in each.
   void poll() override {
     constexpr int kPolls = 16;
-    for (int i = 0; i < kPolls && finished_ < requests_.size(); ++i) {
+    for (int i = 0; i < kPolls; ++i) {
       int is_done = 0;
-      check_mpi(MPI_Test(&requests_[finished_], &is_done, MPI_STATUS_IGNORE), "MPI_Test");
-      finished_ += is_done != 0 ? 1 : 0;
+      int index = MPI_UNDEFINED;
+      if (turning_ > 0) {
+        check_mpi(MPI_Testany(2 * kLanes, requests_.data(), &index, &is_done, MPI_STATUS_IGNORE),
+                  "MPI_Testany");
+      } else if (!trees_.empty()) {
+        check_mpi(MPI_Testall(static_cast<int>(trees_.size()), trees_.data(), &is_done,
+                              MPI_STATUSES_IGNORE),
+                  "MPI_Testall");
+        if (is_done != 0) trees_.clear();
+      }
+      if (index != MPI_UNDEFINED) advance(index / 2);
     }
   }
 
   void finish() override {
-    for (; finished_ < requests_.size(); ++finished_) {
-      const Waiting waiting;
-      check_mpi(MPI_Wait(&requests_[finished_], MPI_STATUS_IGNORE), "MPI_Wait");
+    while (turning_ > 0) {
+      const Waiting waiting;  // Each message shows the watchdog progress.
+      int index = 0;
+      check_mpi(MPI_Waitany(2 * kLanes, requests_.data(), &index, MPI_STATUS_IGNORE),
+                "MPI_Waitany");
+      advance(index / 2);
     }
-    requests_.clear();
-    finished_ = 0;
+    for (MPI_Request& tree : trees_) {
+      const Waiting waiting;
+      check_mpi(MPI_Wait(&tree, MPI_STATUS_IGNORE), "MPI_Wait");
+    }
+    trees_.clear();
+    pieces_.clear();
+    next_piece_ = 0;
   }
 
  private:
-  std::vector<MPI_Request> requests_;
-  size_t finished_ = 0;
+  // One piece on its way. For ranks - 1 hops each rank adds to the part that it is handed and
+  // passes it on; for as many more, the finished parts go round.
+  struct Lane {
+    std::span<float> piece;
+    int tag = 0;
+    int hop = 0;
+    std::vector<float> received;
+  };
+
+  static std::span<float> part_of(std::span<float> whole, int64_t part, int64_t parts) {
+    const int64_t begin = std::ssize(whole) * part / parts;
+    return whole.subspan(begin, (std::ssize(whole) * (part + 1) / parts) - begin);
+  }
+  [[nodiscard]] std::span<float> part_sent(const Lane& lane, int hop) const {
+    return part_of(lane.piece, (rank_ + (2 * ranks_) - hop) % ranks_, ranks_);
+  }
+  [[nodiscard]] bool adds(const Lane& lane) const { return lane.hop < ranks_ - 1; }
+
+  // In order, so that the oldest unfinished piece has a lane on every rank that still needs it.
+  void fill_lanes() {
+    for (size_t index = 0; index < kLanes && next_piece_ < pieces_.size(); ++index) {
+      Lane& lane = lanes_.at(index);
+      if (!lane.piece.empty()) continue;
+      lane.tag = static_cast<int>(next_piece_ % kTags);
+      lane.piece = pieces_[next_piece_++];
+      lane.hop = 0;
+      ++turning_;
+      start_hop(index);
+    }
+  }
+
+  void start_hop(size_t index) {
+    Lane& lane = lanes_.at(index);
+    const std::span<float> out = part_sent(lane, lane.hop);
+    const std::span<float> in = part_sent(lane, lane.hop + 1);
+    lane.received.resize(std::max(lane.received.size(), in.size()));
+    check_mpi(MPI_Irecv(adds(lane) ? lane.received.data() : in.data(), static_cast<int>(in.size()),
+                        MPI_FLOAT, (rank_ + ranks_ - 1) % ranks_, lane.tag, MPI_COMM_WORLD,
+                        &requests_.at(2 * index)),
+              "MPI_Irecv");
+    check_mpi(MPI_Isend(out.data(), static_cast<int>(out.size()), MPI_FLOAT, (rank_ + 1) % ranks_,
+                        lane.tag, MPI_COMM_WORLD, &requests_.at((2 * index) + 1)),
+              "MPI_Isend");
+  }
+
+  void advance(size_t index) {
+    if (requests_.at(2 * index) != MPI_REQUEST_NULL ||
+        requests_.at((2 * index) + 1) != MPI_REQUEST_NULL)
+      return;
+    Lane& lane = lanes_.at(index);
+    if (adds(lane)) {
+      const std::span<float> part = part_sent(lane, lane.hop + 1);
+      check_mpi(MPI_Reduce_local(lane.received.data(), part.data(), static_cast<int>(part.size()),
+                                 MPI_FLOAT, MPI_SUM),
+                "MPI_Reduce_local");
+    }
+    if (++lane.hop < 2 * (ranks_ - 1)) {
+      start_hop(index);
+      return;
+    }
+    lane.piece = {};
+    --turning_;
+    fill_lanes();
+  }
+
+  int rank_ = 0;
+  int ranks_ = 1;
+  std::vector<MPI_Request> trees_;
+  std::vector<std::span<float>> pieces_;
+  size_t next_piece_ = 0;
+  std::array<Lane, kLanes> lanes_;
+  std::array<MPI_Request, 2 * kLanes> requests_{};  // Each lane's receive, and its send.
+  int turning_ = 0;
 };
 
 }  // namespace
