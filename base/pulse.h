@@ -6,11 +6,15 @@
 
 namespace trainbench {
 
+// While a run can write a checkpoint, the watchdog asks for one before it ends the job.
+enum class Rescue : uint8_t { kIdle, kOffered, kAsked };
+
 struct Pulse {
   std::atomic<uint64_t> progress = 0;  // Rises with each piece of work, however small.
   std::atomic<int64_t> step = 0;       // The timed step in hand, from 1.
   std::atomic<const char*> activity = "start-up";
   std::atomic<bool> waiting = false;  // For other ranks, so not itself to blame for a stall.
+  std::atomic<Rescue> rescue = Rescue::kIdle;
 
   void tick() { progress.fetch_add(1, std::memory_order_relaxed); }
   void begin(const char* name) {

@@ -23,6 +23,7 @@ add_executable(trainbench
   run.cpp
   run_line.cpp
   run_summary.cpp
+  tensors.cpp
   thresholds.cpp
   train.cpp
 )

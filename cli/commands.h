@@ -15,6 +15,7 @@ Command doctor_command();
 Command import_command();
 Command job_command();
 Command run_command();
+Command tensors_command();
 Command thresholds_command();
 Command train_command();
 

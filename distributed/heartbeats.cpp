@@ -84,6 +84,8 @@ void Heartbeats::run(Channel& channel) {
     while (const auto received = channel.receive()) {
       const std::scoped_lock lock(mutex_);
       peers_[received->first] = received->second;
+      // A signalled rank takes whoever stays silent for the cause.
+      if (received->second.is_signalled) is_urgent_ = true;
     }
     // Only this thread changes `peers_`, so it may read them without the lock.
     const bool is_closing = is_closing_;

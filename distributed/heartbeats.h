@@ -19,6 +19,7 @@ struct Beat {
   int64_t step = 0;
   bool is_waiting = false;
   bool is_signalled = false;
+  bool may_save = false;  // A launcher kills it as soon as another rank exits.
   bool is_last = false;
   int exit_status = 0;  // Not 0 once the sender has given up; the texts then say why.
   std::array<char, 24> activity{};

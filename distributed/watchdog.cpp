@@ -16,6 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr double kLongestSaveSeconds = 100;  // SageMaker allows 120.
+constexpr double kSilentSaverSeconds = 3;
+
 std::atomic<int> received_signal = 0;
 
 void handle_signals(void (*handler)(int)) {
@@ -34,7 +37,8 @@ Beat current_beat() {
   Beat beat{.progress = pulse().progress,
             .step = pulse().step,
             .is_waiting = pulse().waiting,
-            .is_signalled = received_signal != 0};
+            .is_signalled = received_signal != 0,
+            .may_save = pulse().rescue != Rescue::kIdle};
   copy_text(pulse().activity.load(), beat.activity);
   return beat;
 }
@@ -43,6 +47,11 @@ std::string position(const Beat& beat) {
   const char* activity = beat.serial == 0 && beat.progress == 0 ? "start-up" : beat.activity.data();
   if (beat.step == 0) return fmt::format("during {}", activity);
   return fmt::format("during {} at step {}", activity, beat.step);
+}
+
+void ask_for_save() {
+  Rescue offered = Rescue::kOffered;
+  pulse().rescue.compare_exchange_strong(offered, Rescue::kAsked);
 }
 
 void pause(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds time) {
@@ -120,13 +129,14 @@ void Watchdog::watch() {
     listen();
     if (const std::optional<Fault> fault = find_fault()) end(*fault, lock);
     if (received_signal != 0) end_after_signal(lock);
+    if (const std::optional<Fault> fault = find_signalled_rank()) end_after_saving(*fault, lock);
     // Other ranks give rank 0 a moment to be first.
     if (now - started > options_.timeout_seconds + (rank_ == 0 ? 0 : 0.5)) {
-      own_fault_ = {"timeout",
-                    fmt::format("--timeout of {:g} s was reached {}", options_.timeout_seconds,
-                                position(current_beat())),
-                    std::nullopt, 124};
-      end(*own_fault_, lock);
+      end_after_saving({"timeout",
+                        fmt::format("--timeout of {:g} s was reached {}", options_.timeout_seconds,
+                                    position(current_beat())),
+                        std::nullopt, 124},
+                       lock);
     }
     if (now - last_report > 2 && !has_just_thawed() && options_.every_few_seconds) {
       last_report = now;
@@ -211,6 +221,17 @@ std::optional<Fault> Watchdog::find_lost_rank() const {
       lost->first};
 }
 
+// Such a rank waits for the checkpoint, so the launcher will not pass its signal on.
+std::optional<Fault> Watchdog::find_signalled_rank() const {
+  if (rank_ != 0 || pulse().rescue != Rescue::kOffered) return std::nullopt;
+  for (const auto& [rank, peer] : peers_) {
+    if (!peer.beat.is_signalled) continue;
+    return Fault{"interrupted",
+                 fmt::format("{} received a signal {}", describe(rank), position(peer.beat))};
+  }
+  return std::nullopt;
+}
+
 Fault Watchdog::describe_stall() const {
   const Beat own = current_beat();
   std::map<int, Beat> busy;
@@ -233,6 +254,30 @@ std::string Watchdog::describe(int rank) const {
   return fmt::format("rank {} on {}", rank, hosts_.empty() ? host_name() : hosts_.at(rank));
 }
 
+// Rank 0 writes alone. The others go on stepping, since it may need them to finish a sum.
+void Watchdog::wait_for_save(std::unique_lock<std::mutex>& lock) {
+  const auto is_saving = [&] {
+    if (rank_ == 0) return pulse().rescue == Rescue::kAsked;
+    const auto root = peers_.find(0);
+    return root != peers_.end() && root->second.beat.may_save &&
+           root->second.beat.exit_status == 0 &&
+           watched_seconds_ - root->second.heard_at < kSilentSaverSeconds;
+  };
+  const double deadline = watched_seconds_ + std::min(options_.stall_seconds, kLongestSaveSeconds);
+  while (is_saving() && watched_seconds_ < deadline) {
+    pause(lock, 10ms);
+    watched_seconds_ += 0.01;
+    listen();
+  }
+}
+
+void Watchdog::end_after_saving(const Fault& fault, std::unique_lock<std::mutex>& lock) {
+  if (rank_ == 0) ask_for_save();
+  wait_for_save(lock);
+  own_fault_ = fault;
+  end(fault, lock);
+}
+
 // mpirun answers a dead rank with SIGTERM to the rest, and SIGKILL a second later or as soon as
 // one of them exits. So rank 0 writes at once, all linger, and whoever stays silent is the dead
 // one.
@@ -241,8 +286,14 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
                     fmt::format("{} {} {}", describe(rank_),
                                 received_signal == SIGINT ? "received SIGINT" : "received SIGTERM",
                                 position(current_beat()))};
-  if (rank_ == 0) report(fault);
-  if (!heartbeats_) std::_Exit(fault.exit_status);
+  if (rank_ == 0) {
+    ask_for_save();
+    report(fault);
+  }
+  if (!heartbeats_) {
+    wait_for_save(lock);
+    std::_Exit(fault.exit_status);
+  }
   const std::map<int, Peer> before = peers_;
   for (int round = 0; round < 8; ++round) {
     if (heartbeats_) heartbeats_->send_now();
@@ -257,8 +308,10 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
             fmt::format("{} stopped answering {}, and the job was ended", describe(rank),
                         position(peer.beat)),
             rank});
+    wait_for_save(lock);
     std::_Exit(fault.exit_status);
   }
+  wait_for_save(lock);
   if (rank_ != 0) pause(lock, 300ms);
   std::_Exit(fault.exit_status);
 }

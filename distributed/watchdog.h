@@ -54,9 +54,12 @@ class Watchdog {
   [[nodiscard]] bool has_just_thawed() const;
   void report(const Fault& fault) const;
   [[nodiscard]] std::optional<Fault> find_lost_rank() const;
+  [[nodiscard]] std::optional<Fault> find_signalled_rank() const;
   [[nodiscard]] Fault describe_stall() const;
   [[nodiscard]] std::string describe(int rank) const;
   [[nodiscard]] double patience_seconds() const;
+  void wait_for_save(std::unique_lock<std::mutex>& lock);
+  [[noreturn]] void end_after_saving(const Fault& fault, std::unique_lock<std::mutex>& lock);
   [[noreturn]] void end_after_signal(std::unique_lock<std::mutex>& lock);
   [[noreturn]] void end(const Fault& fault, std::unique_lock<std::mutex>& lock);
   Beat own_beat();

@@ -76,9 +76,10 @@ void lower_bucket(Lowering& lowering) {
 
 Program compile(const Network& network, const ParameterLayout& layout,
                 const CompileOptions& options) {
-  Lowering l{network, layout, options, fuse(network, options.schedule.fusion),
+  Lowering l{network, layout, options, fuse(network, options.schedule.fusion, options.training),
              std::vector<Lowered>(network.size())};
   Program& program = l.program;
+  program.has_fixed_weights = options.has_fixed_weights;
   program.controls = program.add({{.c = sizeof(StepControls)}, DataType::kU8, Region::kInput});
   program.state = program.add({{.c = sizeof(StepState)}, DataType::kU8, Region::kState});
   // Whole buffers are copied to and from the host, so every program has room for them.

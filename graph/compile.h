@@ -30,7 +30,9 @@ struct CompileOptions {
   PixelFormat pixels;
   Optimizer optimizer;
   Schedule schedule;
-  bool narrow_allreduce = false;  // Buckets are summed over ranks in `type`.
+  bool narrow_allreduce = false;   // Buckets are summed over ranks in `type`.
+  float label_smoothing = 0;       // In training only, so that evaluation losses stay comparable.
+  bool has_fixed_weights = false;  // No program of the model updates them.
 };
 
 Program compile(const Network& network, const ParameterLayout& layout,

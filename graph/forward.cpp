@@ -117,7 +117,7 @@ TensorId lower_forward(Lowering& lowering) {
       lowering.options.training ? lowering.activation(lowering.shape(logits)) : kNone;
   lowering.emit(Loss{program.logits, program.labels, lowering.program.controls,
                      lowering.program.state, static_cast<int>(lowering.network[logits].shape.c),
-                     d_logits});
+                     d_logits, lowering.options.training ? lowering.options.label_smoothing : 0});
   return d_logits;
 }
 

@@ -10,7 +10,7 @@ std::string_view name(Fusion fusion) {
   return kNames.at(static_cast<size_t>(fusion));
 }
 
-std::vector<Stage> fuse(const Network& network, Fusion fusion) {
+std::vector<Stage> fuse(const Network& network, Fusion fusion, bool training) {
   std::vector<Stage> stages;
   std::vector<bool> taken(network.size());
   // Each stage grows backwards from its output, over values that nothing else reads.
@@ -36,7 +36,8 @@ std::vector<Stage> fuse(const Network& network, Fusion fusion) {
     stage.relu = take(value, LayerKind::kRelu);
     const Value other = network[value].other;
     if (!stage.pool && take(value, LayerKind::kAdd)) {
-      stage.terms = {term(value, false), term(other, false)};
+      // Backward has no op that sums one gradient into two biases.
+      stage.terms = {term(value, !training), term(other, !training)};
     } else if (const StageTerm only = term(value, true); only.x != output) {
       stage.terms = {only};
     }

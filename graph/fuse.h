@@ -32,6 +32,6 @@ struct Stage {
   bool pool = false;
 };
 
-std::vector<Stage> fuse(const Network& network, Fusion fusion);
+std::vector<Stage> fuse(const Network& network, Fusion fusion, bool training);
 
 }  // namespace trainbench

@@ -56,6 +56,17 @@ std::vector<Value> Network::readers(Value value) const {
   return found;
 }
 
+Network Network::with_norms_folded() const {
+  Network folded = *this;
+  for (Layer& layer : folded.layers_) {
+    if (layer.kind == LayerKind::kBatchNorm && layers_[layer.input].kind == LayerKind::kConv &&
+        readers(layer.input).size() == 1) {
+      layer.kind = LayerKind::kBias;
+    }
+  }
+  return folded;
+}
+
 Value Network::append(Layer layer) {
   if (layer.shape.h < 1 || layer.shape.w < 1) {
     throw InputError("images of {}x{} pixels are too small for this model; raise --image-size",

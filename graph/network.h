@@ -56,6 +56,8 @@ class Network {
   [[nodiscard]] Value size() const { return static_cast<Value>(layers_.size()); }
   [[nodiscard]] Value logits() const { return size() - 1; }
   [[nodiscard]] std::vector<Value> readers(Value value) const;
+  // For inference: each batch norm that alone reads a convolution becomes a bias of its name.
+  [[nodiscard]] Network with_norms_folded() const;
 
  private:
   Value append(Layer layer);

@@ -171,12 +171,14 @@ struct Dropout {
   uint32_t layer;
 };
 
-// Softmax cross-entropy. Adds to the state's totals; d_logits is weighted and loss-scaled.
+// Softmax cross-entropy. Adds to the state's totals; d_logits is weighted and loss-scaled. An
+// image with a negative label counts for nothing. Among equal logits the lower class ranks first.
 struct Loss {
   static constexpr std::string_view kName = "loss";
   TensorId logits, labels, controls, state;
   int classes;
   TensorId d_logits = kNone;
+  float smoothing = 0;  // The share of the target that is spread evenly over all classes.
 };
 
 // Between fp32 and a 16-bit type, either way.

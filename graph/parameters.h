@@ -74,6 +74,7 @@ struct Weights {
   std::vector<float> trained;
   std::vector<float> statistics;
 
+  Weights() = default;
   explicit Weights(const ParameterLayout& layout)
       : trained(layout.trained_elements()), statistics(layout.statistics_elements()) {}
   std::span<float> buffer_of(const Parameter& parameter) {

@@ -50,6 +50,8 @@ struct Program {
   TensorId labels = kNone;
   TensorId pixels = kNone;
   TensorId logits = kNone;
+  // Only Backend::write changes the weights, so a back end may keep what it derives from them.
+  bool has_fixed_weights = false;
   std::array<int64_t, kRegionCount> region_bytes{};
 
   TensorId add(const Tensor& tensor) {

@@ -17,6 +17,7 @@ struct StepControls {
 struct StepState {
   double loss_sum = 0;
   uint64_t correct = 0;
+  uint64_t correct_top5 = 0;
   float loss_scale = 1;
   int32_t overflow = 0;
   int32_t clean_steps = 0;

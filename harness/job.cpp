@@ -1,6 +1,8 @@
 #include "harness/job.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "base/error.h"
 #include "results/text.h"
@@ -9,15 +11,20 @@ namespace trainbench {
 namespace {
 
 // Raise it with each release that changes trainbench's own speed.
-constexpr int kRevision = 1;
+constexpr int kRevision = 2;
+// Five epochs of a small data set can be a handful of steps, which is no warm-up.
+constexpr double kFewestWarmUpSteps = 100;
 constexpr int64_t kEndless = int64_t{1} << 60;
 
-Dataset open_data(const RunOptions& options, const Model& model, const Sharding& sharding) {
+Dataset open_data(const RunOptions& options, const Model& model, const Sharding& sharding,
+                  int threads) {
   const DataOptions data{{model.image.h, model.image.w, model.image.c},
                          model.classes,
                          options.image_size,
                          options.classes,
-                         options.seed};
+                         options.seed,
+                         threads,
+                         options.skip_bad_images};
   if (lower(options.data) != "synthetic") return open_dataset(options.data, data);
   return synthetic_dataset(data, sharding.rank * sharding.batch, sharding.batch);
 }
@@ -63,17 +70,42 @@ Schedule default_schedule(const RunOptions& options, const Device& device) {
   return schedule;
 }
 
+RunOptions checked(RunOptions options) {
+  const bool trains = options.mode == "train";
+  const auto require = [](bool is_given, const char* option, bool is_met, const char* need) {
+    if (is_given && !is_met) throw InputError("{} needs {}", option, need);
+  };
+  const bool saves = !options.checkpoint.empty();
+  require(saves, "--checkpoint", trains, "--mode train");
+  require(options.resume, "--resume", saves, "--checkpoint DIR");
+  require(options.checkpoint_steps.has_value(), "--checkpoint-steps", saves, "--checkpoint DIR");
+  require(options.target_accuracy.has_value(), "--target-accuracy", trains, "--mode train");
+  require(options.label_smoothing > 0, "--label-smoothing", trains, "--mode train");
+  require(!options.predictions.empty(), "--predictions",
+          !trains && lower(options.data) != "synthetic", "--mode infer and --data PATH");
+  require(!options.rate_drops.empty(), "--lr-drops",
+          options.rate_schedule.empty() || options.rate_schedule == "step", "--lr-schedule step");
+  if (options.target_accuracy && !options.epochs && !options.steps)
+    options.epochs = find_model(options.model).epochs;
+  return options;
+}
+
 }  // namespace
 
 Job::Job(RunOptions run_options, const Device& device, const World& world)
-    : options(std::move(run_options)),
+    : options(checked(std::move(run_options))),
       model(find_model(options.model)),
       is_training(options.mode == "train"),
+      capture(plan_capture(options.capture, is_training)),
       sharding{options.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch),
                world.rank(), world.size()},
-      data(open_data(options, model, sharding)),
-      network(
+      data(open_data(options, model, sharding, device.threads)),
+      stored_network(
           model.build({1, data.image.height, data.image.width, data.image.channels}, data.classes)),
+      stored_layout(stored_network, {.pad_images = device.is_cuda}),
+      network(is_training || default_schedule(options, device).fusion == Fusion::kUnfused
+                  ? stored_network
+                  : stored_network.with_norms_folded()),
       layout(network, {.pad_images = device.is_cuda}),
       compile{.batch = sharding.batch,
               .training = is_training,
@@ -81,7 +113,9 @@ Job::Job(RunOptions run_options, const Device& device, const World& world)
               .pixels = pixel_format(model, data),
               .optimizer = choose_optimizer(options, model.optimizer),
               .schedule = default_schedule(options, device),
-              .narrow_allreduce = options.narrow_allreduce},
+              .narrow_allreduce = options.narrow_allreduce,
+              .label_smoothing = static_cast<float>(options.label_smoothing),
+              .has_fixed_weights = !is_training},
       timed_split(!is_training && data.evaluation ? data.evaluation.get() : data.train.get()) {
   if (options.narrow_allreduce && (device.comm != "nccl" || device.type() == DataType::kF32)) {
     throw InputError("--allreduce-16bit needs NCCL, and --precision fp16 or bf16");
@@ -89,6 +123,8 @@ Job::Job(RunOptions run_options, const Device& device, const World& world)
   if (timed_split == nullptr) {
     throw InputError("{}: has no training images; only --mode infer can use it", options.data);
   }
+  if (options.target_accuracy && !evaluates())
+    throw InputError("--target-accuracy needs evaluation images, and {} has none", options.data);
   epoch_size =
       options.epoch_size.value_or(data.is_synthetic ? model.epoch_size : timed_split->size());
   if (!data.is_synthetic && epoch_size > timed_split->size()) {
@@ -104,7 +140,7 @@ Job::Job(RunOptions run_options, const Device& device, const World& world)
 
 std::optional<int64_t> Job::total_steps() const {
   if (!has_epochs() || (options.steps && !options.epochs)) return options.steps;
-  const int64_t steps = options.epochs.value_or(1) * divide_up(epoch_size, sharding.global_batch());
+  const int64_t steps = options.epochs.value_or(1) * steps_per_epoch();
   return std::min(steps, options.steps.value_or(steps));
 }
 
@@ -120,14 +156,35 @@ Sampler Job::evaluation_sampler() const {
 }
 
 double Job::learning_rate(int64_t step) const {
-  const TrainingPosition position{step, divide_up(epoch_size, sharding.global_batch()),
-                                  sharding.global_batch()};
-  double rate = model.learning_rate * model.scale_and_warm_up(position);
   // A recipe's rate means nothing to another optimiser.
-  if (compile.optimizer.kind != model.optimizer.kind) {
-    rate = compile.optimizer.kind == OptimizerKind::kAdadelta ? 1 : 0.01;
+  const bool is_recipes = !options.learning_rate && compile.optimizer.kind == model.optimizer.kind;
+  const double peak = is_recipes
+                          ? model.learning_rate * model.scale(sharding.global_batch())
+                          : options.learning_rate.value_or(
+                                compile.optimizer.kind == OptimizerKind::kAdadelta ? 1 : 0.01);
+  const auto epoch_steps = static_cast<double>(steps_per_epoch());
+  double warm_up = options.rate_warm_up_epochs.value_or(0) * epoch_steps;
+  if (is_recipes && !options.rate_warm_up_epochs && model.warm_up_epochs > 0)
+    warm_up = std::max(model.warm_up_epochs * epoch_steps, kFewestWarmUpSteps);
+  const auto done = static_cast<double>(step);
+  const double rate = done + 1 < warm_up ? peak * (done + 1) / warm_up : peak;
+
+  if (options.rate_schedule == "constant") return rate;
+  if (options.rate_schedule == "cosine") {
+    // --epochs comes first, so that a run cut short by --steps follows the whole run's curve.
+    const double length =
+        options.epochs
+            ? static_cast<double>(*options.epochs) * epoch_steps
+            : static_cast<double>(total_steps().value_or(model.epochs * steps_per_epoch()));
+    if (done <= warm_up) return rate;
+    return rate *
+           (1 + std::cos(std::numbers::pi * std::min(1.0, (done - warm_up) / (length - warm_up)))) /
+           2;
   }
-  return options.learning_rate.value_or(rate) * model.decay(position.epoch());
+  const int64_t epoch = step / steps_per_epoch();
+  if (options.rate_drops.empty()) return rate * model.decay(epoch);
+  return rate * std::pow(0.1, std::ranges::count_if(options.rate_drops,
+                                                    [&](int64_t drop) { return epoch >= drop; }));
 }
 
 void Job::describe(Record& record) const {
@@ -145,6 +202,8 @@ void Job::describe(Record& record) const {
     workload["optimizer"] = compile.optimizer.kind == OptimizerKind::kSgd ? "sgd" : "adadelta";
   // A projected epoch time depends on the size too.
   if (has_epochs() || options.epoch_size) workload["epoch_size"] = epoch_size;
+  if (options.label_smoothing > 0) workload["label_smoothing"] = options.label_smoothing;
+  if (options.target_accuracy) workload["target_accuracy"] = *options.target_accuracy;
   record.settings["fuse"] = compile.schedule.fusion != Fusion::kUnfused;
   if (compile.schedule.fusion != Fusion::kUnfused && !options.fusion.empty()) {
     record.settings["fusion"] = options.fusion;
@@ -152,17 +211,36 @@ void Job::describe(Record& record) const {
   if (options.no_tune) record.settings["tune"] = false;
   if (options.narrow_allreduce) record.settings["allreduce_16bit"] = true;
   if (options.profiles()) record.settings["profile"] = true;
+  if (capture) record.settings["capture"] = true;
 }
 
 Fields Job::fingerprint() const {
+  Fields fields = recipe();
+  fields.update({{"--steps", options.steps.value_or(0)},
+                 {"--epochs", options.epochs.value_or(0)},
+                 {"--warmup", options.warmup.value_or(-1)},
+                 {"--checkpoint", !options.checkpoint.empty()},
+                 {"--checkpoint-steps", options.checkpoint_steps.value_or(0)},
+                 {"--skip-bad-images", options.skip_bad_images},
+                 {"--predictions", !options.predictions.empty()}});
+  return fields;
+}
+
+Fields Job::recipe() const {
+  const auto or_default = [](const std::optional<double>& value) {
+    return value ? Scalar(*value) : Scalar("default");
+  };
+  Strings drops;
+  for (const int64_t drop : options.rate_drops) drops.push_back(std::to_string(drop));
   return {{"data checksum", data.digest},
-          {"--steps", options.steps.value_or(0)},
-          {"--epochs", options.epochs.value_or(0)},
-          {"--warmup", options.warmup.value_or(-1)},
           {"--seed", options.seed},
-          {"--lr", options.learning_rate.value_or(-1)},
-          {"--momentum", compile.optimizer.momentum},
-          {"--weight-decay", compile.optimizer.weight_decay}};
+          {"--lr", or_default(options.learning_rate)},
+          {"--lr-schedule", options.rate_schedule.empty() ? "step" : options.rate_schedule},
+          {"--lr-drops", drops.empty() ? "default" : join(drops, ",")},
+          {"--lr-warmup-epochs", or_default(options.rate_warm_up_epochs)},
+          {"--label-smoothing", options.label_smoothing},
+          {"--momentum", fmt::format("{}", compile.optimizer.momentum)},
+          {"--weight-decay", fmt::format("{}", compile.optimizer.weight_decay)}};
 }
 
 }  // namespace trainbench

@@ -4,6 +4,7 @@
 #include "datasets/dataset.h"
 #include "datasets/sampler.h"
 #include "graph/compile.h"
+#include "harness/capture/plan.h"
 #include "harness/device.h"
 #include "models/model.h"
 
@@ -16,9 +17,12 @@ struct Job {
   RunOptions options;
   Model model;
   bool is_training;
+  std::optional<CapturePlan> capture;
   Sharding sharding;
   Dataset data;
-  Network network;
+  Network stored_network;  // As weight files hold it.
+  ParameterLayout stored_layout;
+  Network network;  // As it runs: inference folds batch norms away.
   ParameterLayout layout;
   CompileOptions compile;  // For a full batch.
   Split* timed_split = nullptr;
@@ -31,11 +35,16 @@ struct Job {
   [[nodiscard]] std::optional<int64_t> total_steps() const;
   [[nodiscard]] Sampler timed_sampler() const;
   [[nodiscard]] Sampler evaluation_sampler() const;
+  [[nodiscard]] int64_t steps_per_epoch() const {
+    return divide_up(epoch_size, sharding.global_batch());
+  }
   [[nodiscard]] double learning_rate(int64_t step) const;
 
   void describe(Record& record) const;
   // What must be the same on every rank, beyond what describe() gives.
   [[nodiscard]] Fields fingerprint() const;
+  // The part of that which decides the weights after a given step.
+  [[nodiscard]] Fields recipe() const;
 };
 
 }  // namespace trainbench

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/digest.h"
+#include "kernels/reference/numbers.h"
 
 namespace trainbench {
 
@@ -49,6 +50,13 @@ std::vector<float> ModelMemory::read(Region region) const {
   return values;
 }
 
+std::vector<float> ModelMemory::read(const Tensor& tensor) const {
+  std::vector<std::byte> bytes(tensor.bytes());
+  backend_.read(bytes, address(tensor.region) + tensor.offset_bytes);
+  const std::vector<double> values = reference::decode(bytes, tensor.type);
+  return {values.begin(), values.end()};
+}
+
 void ModelMemory::write(Region region, std::span<const float> values) {
   if (!values.empty()) backend_.write(address(region), std::as_bytes(values));
 }
@@ -77,7 +85,7 @@ StepState ModelMemory::take_state() {
   const StepState taken = state();
   StepState restarted = taken;
   restarted.loss_sum = 0;
-  restarted.correct = 0;
+  restarted.correct = restarted.correct_top5 = 0;
   set_state(restarted);
   return taken;
 }

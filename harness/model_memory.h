@@ -23,6 +23,8 @@ class ModelMemory {
   // One fp32 value a trained parameter, or for kStatistics, a running statistic.
   [[nodiscard]] std::vector<float> read(Region region) const;
   void write(Region region, std::span<const float> values);
+  // A tensor outside the arena, or the logits just after a forward pass.
+  [[nodiscard]] std::vector<float> read(const Tensor& tensor) const;
   // Zeroes the optimiser's moments, and restarts the totals and the loss scale.
   void forget_steps();
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace trainbench {
 
@@ -16,12 +18,20 @@ struct DeviceOptions {
   std::optional<int> threads;
 };
 
+struct CaptureOptions {
+  std::string folder;
+  std::string config;
+  // By their names in the configuration, over which they win.
+  std::vector<std::pair<std::string, std::string>> parameters;
+};
+
 struct RunOptions {
   std::string model;
   std::string mode = "train";
   DeviceOptions device;
 
   std::string data = "synthetic";
+  bool skip_bad_images = false;
   std::optional<int64_t> batch_size;
   std::optional<int64_t> image_size;
   std::optional<int64_t> classes;
@@ -34,9 +44,20 @@ struct RunOptions {
   std::optional<double> learning_rate;
   std::optional<double> momentum;
   std::optional<double> weight_decay;
+  std::string rate_schedule;
+  std::vector<int64_t> rate_drops;
+  std::optional<double> rate_warm_up_epochs;
+  double label_smoothing = 0;
+  std::optional<double> target_accuracy;
   uint64_t seed = 1;
   std::string weights;
   std::string save;
+  std::string predictions;
+
+  std::string checkpoint;
+  std::optional<int64_t> checkpoint_steps;
+  bool resume = false;
+  CaptureOptions capture;
 
   bool no_fuse = false;
   bool no_graph = false;

@@ -13,6 +13,7 @@ namespace {
 
 // A skipped update is work not done, which would flatter the throughput.
 constexpr double kMostSkippedShare = 0.05;
+constexpr double kInputBoundShare = 0.1;
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -45,15 +46,27 @@ void add_learning(Record& record, const Job& job, const Measurement& measured,
       record.invalidate(
           "non_finite_loss",
           fmt::format("the {} loss was not finite by step {}; check the data, or lower --lr",
-                      prefix == "train" ? "training" : "evaluation", measured.steps),
+                      prefix == "train" ? "training" : "evaluation", measured.progress.steps),
           score.faulty_rank);
       return;
     }
     record.metrics[prefix + "_loss"] = score.loss();
     record.metrics[prefix + "_accuracy"] = score.accuracy();
+    record.metrics[prefix + "_top5_accuracy"] = score.top5_accuracy();
   };
-  add(job.is_training ? "train" : "eval", measured.last_epoch);
+  const Progress& progress = measured.progress;
+  // A checkpoint from the very start of an epoch has no loss to tell.
+  if (measured.steps > 0 || progress.epoch.images > 0)
+    add(job.is_training ? "train" : "eval", progress.epoch);
   if (job.is_training && measured.evaluation) add("eval", *measured.evaluation);
+  if (job.is_training) record.metrics["learning_rate"] = job.learning_rate(progress.steps - 1);
+  if (progress.steps > measured.steps)
+    record.metrics["resumed_at_step"] = static_cast<double>(progress.steps - measured.steps);
+  if (measured.has_reached_target) {
+    record.metrics["time_to_accuracy_seconds"] = progress.seconds;
+    record.metrics["epochs_to_target"] =
+        static_cast<double>(progress.steps) / static_cast<double>(job.steps_per_epoch());
+  }
   if (!job.is_training || job.compile.type != DataType::kF16) return;
   record.metrics["skipped_steps"] = state.skipped_steps;
   record.metrics["loss_scale"] = state.loss_scale;
@@ -79,10 +92,29 @@ std::vector<Problem> weight_problems(const World& world, const ModelMemory& memo
            "a weight is not finite; check the data, or lower --lr"}};
 }
 
-}  // namespace
+std::vector<Problem> input_problems(const Job& job, const Measurement& measured) {
+  std::vector<Problem> found;
+  if (const int64_t count = measured.skipped.replaced + measured.skipped.unlabelled; count > 0) {
+    found.push_back(
+        {"bad_images", Severity::kWarning,
+         fmt::format("skipped {} ({}); `trainbench data check` lists them all",
+                     count_of(count, "bad image"), join(measured.skipped.examples, "; "))});
+  }
+  // Saving tensors falls between steps, where it would count as waiting for input.
+  const double share =
+      measured.phase_seconds[static_cast<size_t>(Phase::kInput)] / measured.seconds;
+  if (!job.data.is_synthetic && !job.capture && share > kInputBoundShare) {
+    found.push_back({"input_bound", Severity::kWarning,
+                     fmt::format("waited for images {:.0f}% of the time, so the figure is partly "
+                                 "the loader's; give it more cores or a faster disk",
+                                 100 * share)});
+  }
+  return found;
+}
 
-void report_measurement(Session& session, const Job& job, Device& device, ModelMemory& memory,
-                        const Measurement& measured, const GpuReadings& gpu) {
+// Each rank's own share of the figures, their means, and what they say of the measurement.
+void report_speed(Session& session, const Job& job, Device& device, const Measurement& measured,
+                  const GpuReadings& gpu) {
   const World& world = session.world;
   std::vector<Fields> ranks(world.size());
   for (int rank = 0; rank < world.size(); ++rank)
@@ -110,20 +142,40 @@ void report_measurement(Session& session, const Job& job, Device& device, ModelM
   gather("joules_per_image",
          gpu.energy_joules ? std::optional(*gpu.energy_joules / own_share) : std::nullopt);
 
-  const StepState state = memory.state();
   session.journal.edit([&](Record& record) {
     add_speed(record.metrics, job, world, measured);
-    add_learning(record, job, measured, state);
     record.metrics.update(overall);
     record.ranks = ranks;
     for (const Problem& problem : measured.step_times.problems())
       record.problems.push_back(problem);
-    describe_transport(device, record);
   });
   session.report(gpu.problems);
-  session.report(weight_problems(world, memory, std::isfinite(measured.last_epoch.loss())));
   const double compute = measured.phase_seconds[static_cast<size_t>(Phase::kCompute)];
   session.report(straggler_problems(world.all_gather(compute), world.rank(), measured.seconds));
+}
+
+}  // namespace
+
+void report_measurement(Session& session, const Job& job, Device& device, ModelMemory& memory,
+                        const Measurement& measured, const GpuReadings& gpu) {
+  if (measured.steps > 0) report_speed(session, job, device, measured, gpu);
+  std::array skipped = {
+      static_cast<double>(measured.skipped.replaced + measured.skipped.unlabelled)};
+  session.world.sum(skipped);
+  const StepState state = memory.state();
+  session.journal.edit([&](Record& record) {
+    add_learning(record, job, measured, state);
+    if (job.options.skip_bad_images) record.metrics["skipped_images"] = skipped.front();
+    if (measured.steps == 0) {
+      record.warn("already_finished",
+                  fmt::format("the checkpoint is of step {}, so nothing was left to train or time",
+                              measured.progress.steps));
+    }
+    describe_transport(device, record);
+  });
+  session.report(input_problems(job, measured));
+  session.report(
+      weight_problems(session.world, memory, std::isfinite(measured.progress.epoch.loss_sum)));
 }
 
 }  // namespace trainbench

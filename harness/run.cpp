@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/pulse.h"
+#include "graph/fold.h"
+#include "harness/inference.h"
 #include "harness/profile.h"
 #include "harness/report.h"
 #include "harness/tuner.h"
@@ -30,15 +32,19 @@ void write_rank_file(const std::filesystem::path& folder, const World& world) {
 
 void prepare_outputs(const RunOptions& options, const World& world) {
   if (!options.rank_files.empty()) write_rank_file(options.rank_files, world);
-  for (const auto& [written, other] : {std::pair{options.save, options.data},
-                                       {options.trace, options.data},
-                                       {options.trace, options.weights},
-                                       {options.trace, options.save}}) {
-    if (is_same_file(written, other))
-      throw InputError("{} would be overwritten, but the run also uses it", other);
-  }
-  for (const std::string& path : {options.save, options.trace}) {
-    if (world.is_root() && !path.empty()) require_writable(path);
+  const std::string checkpoint = checkpoint_path(options.checkpoint);
+  const Strings written = {options.save, options.trace, options.predictions, checkpoint};
+  for (const std::string& path : written) {
+    Strings others = {options.data, options.capture.config};
+    // Training may end by replacing the weights that it began with.
+    if (&path != &written.front() && path != checkpoint) others.push_back(options.weights);
+    std::ranges::copy_if(written, std::back_inserter(others),
+                         [&](const std::string& other) { return &other != &path; });
+    for (const std::string& other : others) {
+      if (is_same_file(path, other))
+        throw InputError("{} would be overwritten, but the run also uses it", other);
+    }
+    if (world.is_root() && !path.empty() && path != checkpoint) require_writable(path);
   }
 }
 
@@ -46,7 +52,10 @@ Job& open_job(Session& session, const RunOptions& options, const Device& device)
   World& world = session.world;
   pulse().begin("reading the data");
   Job* job = nullptr;
-  world.agree([&] { job = &session.keep<Job>(options, device, world); });
+  world.agree([&] {
+    job = &session.keep<Job>(options, device, world);
+    require_predictions_fit(*job);
+  });
   Record own;
   job->describe(own);
   own.settings["graph"] = device.can_capture() && !options.no_graph;
@@ -60,24 +69,40 @@ Job& open_job(Session& session, const RunOptions& options, const Device& device)
   return *job;
 }
 
-// Rank 0's weights go to every rank. Returns the batches that they have already seen.
-int64_t load_starting_weights(World& world, const Job& job, ModelMemory& memory,
-                              std::optional<StoredWeights> stored) {
-  if (!stored) {
-    stored = {world.is_root() ? initial_weights(job.network, job.layout, job.options.seed)
-                              : Weights(job.layout)};
-  }
-  world.broadcast(std::as_writable_bytes(std::span(stored->weights.trained)));
-  world.broadcast(std::as_writable_bytes(std::span(stored->weights.statistics)));
-  memory.load(stored->weights);
-  return stored->batches_tracked;
+StoredWeights starting_weights(const Job& job) {
+  if (!job.options.weights.empty()) return load_weights(job.options.weights, job.stored_layout);
+  return {initial_weights(job.stored_network, job.stored_layout, job.options.seed)};
 }
 
-void profile(const World& world, const Job& job, Device& device, Loop& loop, double step_seconds,
+// Rank 0's weights go to every rank.
+void share_weights(const World& world, const Job& job, ModelMemory& memory, Weights weights) {
+  if (!world.is_root()) {
+    weights = Weights(job.layout);
+  } else if (job.layout.statistics_elements() < job.stored_layout.statistics_elements()) {
+    weights = fold_weights(job.stored_network, job.stored_layout, weights, job.layout);
+  }
+  world.broadcast(std::as_writable_bytes(std::span(weights.trained)));
+  world.broadcast(std::as_writable_bytes(std::span(weights.statistics)));
+  memory.load(weights);
+}
+
+void save(const Job& job, const ModelMemory& memory, const Progress& progress) {
+  const std::string& path = job.options.save;
+  // A diverged model must not replace the file, which may be the one that the run started from.
+  if (!std::isfinite(progress.epoch.loss_sum) || !memory.weights_digest()) {
+    print_diagnostic("note", fmt::format("{} was not written, since the model diverged", path));
+  } else if (job.is_training) {
+    save_weights(path, job.layout, {memory.weights(), progress.earlier_batches + progress.steps});
+  } else {
+    save_weights(path, job.stored_layout, starting_weights(job));  // The device's are folded.
+  }
+}
+
+void profile(const World& world, const Job& job, Device& device, Steps& steps, double step_seconds,
              std::FILE* results) {
   Profiler profiler(*device.backend, device.is_cuda);
-  const auto steps = static_cast<int64_t>(kProfiledSeconds / step_seconds);
-  loop.rehearse(std::clamp<int64_t>(steps, 1, kMostProfiledSteps), profiler);
+  const auto count = static_cast<int64_t>(kProfiledSeconds / step_seconds);
+  steps.rehearse(std::clamp<int64_t>(count, 1, kMostProfiledSteps), profiler);
   profiler.finish();
   if (job.options.profile) {
     // On all ranks at once, since those that share a host share its memory bandwidth.
@@ -99,11 +124,14 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   world.agree([&] { prepare_outputs(options, world); });
   Device& device = open_device(session, options.device);
   Job& job = open_job(session, options, device);
-  std::optional<StoredWeights> stored;
+  StoredWeights stored;
+  std::optional<TensorRecorder> recorder;
   world.agree([&] {
-    if (world.is_root() && !options.weights.empty())
-      stored = load_weights(options.weights, job.layout);
+    if (world.is_root()) stored = starting_weights(job);
+    if (job.capture) recorder.emplace(*job.capture, job);
   });
+  std::optional<Checkpoints> checkpoints;
+  if (!options.checkpoint.empty()) checkpoints.emplace(world, job, session.journal.snapshot());
 
   bar.say("preparing");
   apply_tuning(session, job, device);
@@ -115,39 +143,40 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
         TrainerOptions{job.compile, step_kinds(job), Tuning::kOff, device.sharers});
   });
   ModelMemory& memory = trainer->memory();
-  const int64_t earlier_batches = load_starting_weights(world, job, memory, std::move(stored));
+  share_weights(world, job, memory, std::move(stored.weights));
   GpuMonitor monitor(device.info.id, device.sharers);
   session.journal.edit([&](Record& record) {
     record.metrics["startup_seconds"] = now_seconds() - session.started_seconds;
   });
 
-  Loop loop(session, job, device, *trainer, bar);
-  const double step_seconds = loop.warm_up(device.can_capture() && !options.no_graph);
+  Steps steps(world, job, device, *trainer);
+  bar.say("warming up");
+  const double step_seconds = steps.warm_up(device.can_capture() && !options.no_graph);
   bar.clear();
-  if (options.profiles()) profile(world, job, device, loop, step_seconds, results);
-  const int64_t steps = job.total_steps()
-                            ? *job.total_steps()
-                            : std::max<int64_t>(std::llround(kSelfSizedSeconds / step_seconds),
-                                                kFewestSelfSizedSteps);
-  const int64_t epoch_size =
-      job.has_epochs() ? job.epoch_size : steps * job.sharding.global_batch();
-  log.start(session.journal.snapshot(),
-            {divide_up(steps, divide_up(epoch_size, job.sharding.global_batch())), epoch_size});
-  const Measurement measured = loop.measure(steps, monitor, log);
+  if (options.profiles()) profile(world, job, device, steps, step_seconds, results);
+  Progress start{.earlier_batches = stored.batches_tracked};
+  if (checkpoints) start = checkpoints->restore(memory).value_or(start);
+  const int64_t total_steps =
+      job.total_steps()
+          ? *job.total_steps()
+          : start.steps + std::max<int64_t>(std::llround(kSelfSizedSeconds / step_seconds),
+                                            kFewestSelfSizedSteps);
+  Narrator narrator(session, job, memory, bar, log, total_steps);
+  const Measurement measured =
+      measure({session, job, device, *trainer, steps, monitor, narrator,
+               checkpoints ? &*checkpoints : nullptr, recorder ? &*recorder : nullptr},
+              start, total_steps);
+  bar.clear();
 
   pulse().begin("reporting");
   report_measurement(session, job, device, memory, measured, monitor.readings());
-  // A diverged model must not replace the file, which may be the one that the run started from.
-  const bool has_diverged = !std::isfinite(measured.last_epoch.loss());
+  if (!job.is_training) {
+    const Metrics latencies = measure_latencies(job, device, *trainer, measured.steps);
+    session.journal.edit([&](Record& record) { record.metrics.update(latencies); });
+  }
+  if (!options.predictions.empty()) write_predictions(world, job, *trainer, measured.steps);
   world.agree([&] {
-    if (!world.is_root() || options.save.empty()) return;
-    if (has_diverged || !memory.weights_digest()) {
-      print_diagnostic("note",
-                       fmt::format("{} was not written, since the model diverged", options.save));
-      return;
-    }
-    save_weights(options.save, job.layout,
-                 {memory.weights(), earlier_batches + (job.is_training ? measured.steps : 0)});
+    if (world.is_root() && !options.save.empty()) save(job, memory, measured.progress);
   });
 }
 

@@ -59,8 +59,9 @@ void Trainer::run(const Step& step) {
   const StepKind kind{std::ssize(step.images.indices), step.training};
   const Bound& bound = bound_.at(kind);
   stage(bound, step);
-  if (replay_ && step.may_replay && kind == main_kind_ && step.observer == nullptr) {
-    replay_();
+  if (step.next_images) step.split->prefetch(*step.next_images);
+  if (bound.replay && step.may_replay && step.observer == nullptr) {
+    bound.replay();
   } else {
     execute(bound, step.observer);
   }
@@ -68,10 +69,10 @@ void Trainer::run(const Step& step) {
   pulse().tick();
 }
 
-void Trainer::capture() {
-  const auto main = bound_.find(main_kind_);
-  if (main != bound_.end())
-    replay_ = backend_.capture([this, main] { execute(main->second, nullptr); });
+void Trainer::capture(const StepKind& kind) {
+  const auto found = bound_.find(kind);
+  if (found == bound_.end()) return;
+  found->second.replay = backend_.capture([this, found] { execute(found->second, nullptr); });
 }
 
 void Trainer::stage(const Bound& bound, const Step& step) {

@@ -20,27 +20,28 @@ struct StepKind {
 };
 
 struct TrainerOptions {
-  CompileOptions compile;    // Of the main kind of step, the only one that is tuned or replayed.
+  CompileOptions compile;    // Of the main kind of step, the only one that is tuned.
   std::set<StepKind> kinds;  // Every kind that will run.
   Tuning tuning = Tuning::kOff;
   int sharers = 1;  // Ranks that draw on the device's memory.
 };
 
-// Hears of each part of a step just before it is queued, for profiling.
+// Hears of each part of a step just before it is queued.
 class StepObserver {
  public:
   virtual ~StepObserver() = default;
   virtual void before_op(const Program& program, size_t index) = 0;
-  virtual void after_op(const Program& program, size_t index) = 0;
-  virtual void before_sum(size_t bucket) = 0;
-  virtual void after_sum(size_t bucket) = 0;
-  virtual void before_join() = 0;
+  virtual void after_op(const Program& /*program*/, size_t /*index*/) {}
+  virtual void before_sum(size_t /*bucket*/) {}
+  virtual void after_sum(size_t /*bucket*/) {}
+  virtual void before_join() {}
 };
 
 struct Step {
   bool training = true;
   Split* split = nullptr;
   BatchRequest images;
+  std::optional<BatchRequest> next_images;  // To be made ready while this step runs.
   StepControls controls;
   bool repeats_images = false;  // The same as the last step of this kind, so they need no copy.
   // A rank may replay only when all do: NCCL cannot mix captured and plain calls.
@@ -58,13 +59,18 @@ class Trainer {
   ModelMemory& memory() { return memory_; }
   // Queues a step, and waits only so as not to run far ahead of the device.
   void run(const Step& step);
-  // Records the main kind of step for replay. It must have run once.
-  void capture();
+  // Records a kind of step for replay. It must have run once.
+  void capture(const StepKind& kind);
+  void capture() { capture(main_kind_); }
+  [[nodiscard]] const Program& program(const StepKind& kind) const {
+    return bound_.at(kind).program;
+  }
 
  private:
   struct Bound {
     Program program;
     std::vector<Launch> launches;
+    Launch replay;
   };
   static std::map<StepKind, Bound> compile_all(const Network& network,
                                                const ParameterLayout& layout,
@@ -80,7 +86,6 @@ class Trainer {
   std::map<StepKind, Bound> bound_;
   ModelMemory memory_;
   const Bound* staged_ = nullptr;
-  Launch replay_;
 };
 
 }  // namespace trainbench

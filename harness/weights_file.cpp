@@ -1,11 +1,8 @@
 #include "harness/weights_file.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/safetensors.h"
 
 namespace trainbench {
 namespace {
@@ -20,54 +17,87 @@ std::string unwrapped(std::string_view name) {
   return std::string(name);
 }
 
+using Tensors = std::map<std::string, StoredTensor>;
+
+std::vector<float> values_for(const Parameter& parameter, const std::string& file_name,
+                              const Tensors& tensors, const std::string& name) {
+  const std::string what = fmt::format("{}: '{}'", file_name, name);
+  const auto found = tensors.find(name);
+  if (found == tensors.end()) throw InputError("{} is missing", what);
+  if (found->second.dims != parameter.dims) {
+    throw InputError("{} has shape {}, but the model needs {}", what, show_dims(found->second.dims),
+                     show_dims(parameter.dims));
+  }
+  std::vector<float> values = found->second.floats(what);
+  if (!all_finite(values)) throw InputError("{} holds a value that is not finite", what);
+  return values;
+}
+
 }  // namespace
+
+std::string Moment::name_for(const Parameter& parameter) const {
+  return fmt::format("{}{}.{}", kOptimizerPrefix, parameter.name, name);
+}
+
+std::vector<Moment> moments_of(OptimizerKind kind) {
+  if (kind == OptimizerKind::kSgd) return {{Region::kMoment, "momentum_buffer"}};
+  return {{Region::kMoment, "square_avg"}, {Region::kSecondMoment, "acc_delta"}};
+}
 
 StoredWeights load_weights(const std::filesystem::path& path, const ParameterLayout& layout) {
   const std::string contents = read_safetensors(path);
+  return read_state_dict(path, parse_safetensors(path, contents), layout);
+}
+
+StoredWeights read_state_dict(const std::string& file_name, const Safetensors& file,
+                              const ParameterLayout& layout) {
   StoredWeights stored{Weights(layout)};
-  const auto describe = [&](const std::string& name) {
-    return fmt::format("{}: '{}'", path.string(), name);
-  };
-  std::map<std::string, StoredTensor> tensors;
-  for (const auto& [name, tensor] : parse_safetensors(path, contents).tensors) {
+  Tensors tensors;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (name.starts_with(kOptimizerPrefix)) continue;
     if (!name.ends_with(kCounter)) {
       tensors[unwrapped(name)] = tensor;
     } else if (tensor.type == "I64" && !tensor.bytes.empty()) {
       stored.batches_tracked =
-          std::clamp<int64_t>(tensor.integers(describe(name)).front(), 0, int64_t{1} << 60);
+          std::clamp<int64_t>(tensor.integers(name).front(), 0, int64_t{1} << 60);
     }
   }
   for (const Parameter& parameter : layout.parameters()) {
-    const auto node = tensors.extract(parameter.name);
-    if (node.empty()) throw InputError("{} is missing", describe(parameter.name));
-    if (node.mapped().dims != parameter.dims) {
-      throw InputError("{} has shape {}, but the model needs {}", describe(parameter.name),
-                       show_dims(node.mapped().dims), show_dims(parameter.dims));
-    }
-    const std::vector<float> values = node.mapped().floats(describe(parameter.name));
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      throw InputError("{} holds a value that is not finite", describe(parameter.name));
-    }
-    parameter.store(values, stored.weights.buffer_of(parameter));
+    parameter.store(values_for(parameter, file_name, tensors, parameter.name),
+                    stored.weights.buffer_of(parameter));
+    tensors.erase(parameter.name);
   }
   if (!tensors.empty())
-    throw InputError("{} is no part of this model", describe(tensors.begin()->first));
+    throw InputError("{}: '{}' is no part of this model", file_name, tensors.begin()->first);
   return stored;
+}
+
+std::vector<float> read_moment(const std::string& file_name, const Safetensors& file,
+                               const ParameterLayout& layout, const Moment& moment) {
+  std::vector<float> flat(layout.trained_elements());
+  for (const Parameter& parameter : layout.parameters()) {
+    if (parameter.is_trained())
+      parameter.store(values_for(parameter, file_name, file.tensors, moment.name_for(parameter)),
+                      flat);
+  }
+  return flat;
+}
+
+void add_state_dict(TensorFile& file, const ParameterLayout& layout, const StoredWeights& stored) {
+  file.metadata()["format"] = "pt";
+  for (const Parameter& parameter : layout.parameters()) {
+    file.add(parameter.name, parameter.dims, parameter.load(stored.weights.buffer_of(parameter)));
+    if (parameter.role != Role::kRunningMean) continue;
+    const std::string module = parameter.name.substr(0, parameter.name.rfind('.') + 1);
+    file.add(module + std::string(kCounter), {}, std::vector{stored.batches_tracked});
+  }
 }
 
 void save_weights(const std::filesystem::path& path, const ParameterLayout& layout,
                   const StoredWeights& stored) {
-  Safetensors file{.metadata = {{"format", "pt"}}};
-  std::vector<std::vector<float>> values;
-  for (const Parameter& parameter : layout.parameters()) {
-    values.push_back(parameter.load(stored.weights.buffer_of(parameter)));
-    file.tensors[parameter.name] = {"F32", parameter.dims, std::as_bytes(std::span(values.back()))};
-    if (parameter.role != Role::kRunningMean) continue;
-    const std::string module = parameter.name.substr(0, parameter.name.rfind('.') + 1);
-    file.tensors[module + std::string(kCounter)] = {
-        "I64", {}, std::as_bytes(std::span(&stored.batches_tracked, 1))};
-  }
-  write_file(path, serialise(file));
+  TensorFile file;
+  add_state_dict(file, layout, stored);
+  file.write(path);
 }
 
 }  // namespace trainbench

@@ -112,6 +112,7 @@ struct LossArgs {
   int rows;
   int width;
   int classes;
+  float smoothing;
 };
 
 struct UpdateArgs {

@@ -33,6 +33,16 @@ TRAINBENCH_SHARED uint32_t dropout_hash(uint32_t key, uint32_t position) {
   return scramble((position * kPositionFactor) ^ key);
 }
 
+TRAINBENCH_SHARED bool outranks(float logit, int c, float labels_logit, int label) {
+  return logit > labels_logit || (logit == labels_logit && c < label);
+}
+
+// Class c's share of the target distribution.
+TRAINBENCH_SHARED float target_share(const LossArgs& args, int c, int label) {
+  return (c == label ? 1 - args.smoothing : 0) +
+         (args.smoothing / static_cast<float>(args.classes));
+}
+
 struct ScaleShift {
   float scale;
   float shift;

@@ -86,10 +86,15 @@ DropoutArgs resolve(const Binding& b, const Dropout& op) {
 }
 
 LossArgs resolve(const Binding& b, const Loss& op) {
-  return {b.at(op.logits),           b.at(op.d_logits),
-          b.at<int32_t>(op.labels),  b.at<StepControls>(op.controls),
-          b.at<StepState>(op.state), static_cast<int>(b.shape(op.logits).n),
-          width(b, op.logits),       op.classes};
+  return {b.at(op.logits),
+          b.at(op.d_logits),
+          b.at<int32_t>(op.labels),
+          b.at<StepControls>(op.controls),
+          b.at<StepState>(op.state),
+          static_cast<int>(b.shape(op.logits).n),
+          width(b, op.logits),
+          op.classes,
+          op.smoothing};
 }
 
 UpdateArgs resolve(const Binding& b, const Update& op) {

@@ -38,7 +38,8 @@ Model mnist_mlp() {
           .gpu_batch = 64,
           .optimizer = {OptimizerKind::kSgd, 0.9F, 1e-4F},
           .learning_rate = 0.05,
-          .scale_and_warm_up = [](const TrainingPosition&) { return 1.0; },
+          .epochs = 20,
+          .scale = [](int64_t) { return 1.0; },
           .decay = [](int64_t epoch) { return epoch < 10 ? 1.0 : 0.1; }};
 }
 
@@ -50,6 +51,7 @@ Model mnist_cnn() {
   model.deviation.fill(0.3081F);
   model.optimizer = {OptimizerKind::kAdadelta};
   model.learning_rate = 1;
+  model.epochs = 14;
   model.decay = [](int64_t epoch) { return std::pow(0.7, epoch); };
   return model;
 }

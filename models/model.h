@@ -10,15 +10,6 @@
 
 namespace trainbench {
 
-// Where in a run a step falls.
-struct TrainingPosition {
-  int64_t step;
-  int64_t steps_per_epoch;
-  int64_t global_batch;
-
-  [[nodiscard]] int64_t epoch() const { return step / steps_per_epoch; }
-};
-
 struct Model {
   std::string_view name;
   Network (*build)(const Shape& image, int64_t classes);
@@ -35,8 +26,10 @@ struct Model {
   int64_t gpu_batch;
   Optimizer optimizer;
   double learning_rate;
+  int64_t epochs;  // How long the recipe is meant to run.
+  double warm_up_epochs = 0;
   // Factors on the rate. An explicit rate is neither scaled nor warmed up, but still decays.
-  double (*scale_and_warm_up)(const TrainingPosition& position);
+  double (*scale)(int64_t global_batch);
   double (*decay)(int64_t epoch);
 };
 

@@ -37,12 +37,9 @@ Network build(const Shape& image, int64_t classes) {
   return net;
 }
 
-double scale_and_warm_up(const TrainingPosition& position) {
-  // Linear scaling is known to hold up to a global batch of 8,192. Five epochs of a small data
-  // set can be a handful of steps, which is no warm-up.
-  const double scale = static_cast<double>(std::min<int64_t>(position.global_batch, 8192)) / 256;
-  const int64_t steps = std::max<int64_t>(5 * position.steps_per_epoch, 100);
-  return scale * std::min(1.0, static_cast<double>(position.step + 1) / static_cast<double>(steps));
+// Linear scaling is known to hold up to a global batch of 8,192.
+double scale(int64_t global_batch) {
+  return static_cast<double>(std::min<int64_t>(global_batch, 8192)) / 256;
 }
 
 double decay(int64_t epoch) {
@@ -64,7 +61,9 @@ Model resnet50() {
           .gpu_batch = 128,
           .optimizer = {OptimizerKind::kSgd, 0.9F, 1e-4F},
           .learning_rate = 0.1,
-          .scale_and_warm_up = scale_and_warm_up,
+          .epochs = 90,
+          .warm_up_epochs = 5,
+          .scale = scale,
           .decay = decay};
 }
 

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include <algorithm>
+
 #include "results/text.h"
 
 namespace trainbench {
@@ -83,8 +85,8 @@ const Json& JsonFile::member(const Json& object, std::string_view name) const {
 }
 
 void JsonFile::allow_keys(const Json& object, const Strings& names) const {
-  for (const auto& [name, value] : *object.object()) {
-    if (includes(names, lower(name))) continue;
+  for (const auto& [name, value] : this->object(object, "this value")) {
+    if (std::ranges::count(names, lower(name), lower) > 0) continue;
     const std::string hint = suggestion(name, names);
     fail(value, "unknown key {}{}", quote(name),
          hint.empty() ? "; the keys are " + join(names) : hint);

@@ -70,6 +70,13 @@ void LogPrinter::start(const Record& record, const Plan& plan) {
   print_event("INTERVAL_START", "run_start", {}, {});
 }
 
+void LogPrinter::enter_epoch(int64_t epochs_done, int64_t first_step, int64_t steps_done) {
+  epochs_done_ = epochs_done;
+  epoch_first_step_ = first_step;
+  last_step_ = steps_done;
+  epoch_open_ = false;
+}
+
 void LogPrinter::open_epoch() {
   if (std::exchange(epoch_open_, true) || format_ != "keras") return;
   print(fmt::format("Epoch {}/{}", epochs_done_ + 1, plan_.epochs));

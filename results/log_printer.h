@@ -46,6 +46,8 @@ class LogPrinter {
 
   // `record` says what is being run: its workload, settings, build and hardware.
   void start(const Record& record, const Plan& plan);
+  // Needed only by a run that does not start from the first step.
+  void enter_epoch(int64_t epochs_done, int64_t first_step, int64_t steps_done);
   void progress(const Progress& progress);
   void epoch_end(const EpochEnd& epoch);
   void evaluation(const Evaluation& evaluation);

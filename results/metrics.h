@@ -1,6 +1,7 @@
 // The metrics that trainbench knows by name, and which way is better for each.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,6 +27,11 @@ std::optional<Better> better_direction(std::string_view metric);
 
 // A rate or a time, which means nothing apart from the hardware it was measured on.
 bool is_speed(std::string_view metric);
+
+// Inference's latency at the run's batch size, or at a given one.
+inline constexpr std::array kLatencyPercentiles = {50, 90, 99};
+constexpr int64_t kLargestLatencyBatch = 1024;
+std::string latency_metric(int percentile, std::optional<int64_t> batch = {});
 
 // The parts of a step, each in mean milliseconds.
 const Strings& phase_metrics();

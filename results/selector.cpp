@@ -66,7 +66,7 @@ const Strings& known_keys() {
       "image_size, classes, optimizer, epoch_size, fuse, graph, comm, threads, profile, capture,"
       "image_channels, image_width, cpu_conv, fusion, tune, allreduce_16bit, min_bytes, max_bytes,"
       "image, digest, framework, version, processor, cuda, python, commit, hardware,"
-      "instance_type, series, group, factor",
+      "instance_type, series, group, factor, label_smoothing, target_accuracy",
       ',');
   return keys;
 }

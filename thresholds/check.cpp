@@ -23,7 +23,8 @@ std::string words_for(Comparison comparison) { return join(split(name_of(compari
 
 bool is_duration_of_work(const std::string& metric) {
   return metric.ends_with("epoch_seconds") || metric == "train_seconds" ||
-         metric.starts_with("step_ms");
+         metric.starts_with("step_ms") || metric.starts_with("latency_ms") ||
+         metric == "time_to_accuracy_seconds";
 }
 
 Strings names_in(const Metrics& values) {
@@ -75,8 +76,9 @@ class Check {
     Finding finding = describe_check(&row, margin);
     finding.verdict = passed ? Verdict::kPass : Verdict::kFail;
     if (!passed) {
-      finding.reason = fmt::format("{} is {}, and must be {} {} ({}:{})", table_.metric, value,
-                                   words_for(table_.comparison), row.limit, table_.file, row.line);
+      finding.reason = fmt::format(
+          "{} is {}, and must be {} {} ({})", table_.metric, value, words_for(table_.comparison),
+          row.limit, row.line > 0 ? fmt::format("{}:{}", table_.file, row.line) : table_.name);
     }
     return finding;
   }
@@ -184,6 +186,16 @@ void check_record(const Record& record, const Thresholds& thresholds, Report& re
   if (soundness(record) != Verdict::kPass) {
     report.add_problem(soundness(record), subject, why_unsound(record));
     return;
+  }
+  if (const std::optional<double> target =
+          parse_real(text_of(record.workload, "target_accuracy"))) {
+    const Table table{.name = "--target-accuracy",
+                      .file = subject,
+                      .metric = "eval_accuracy",
+                      .comparison = Comparison::kAtLeast,
+                      .rows = {{Specifier("*"), *target}}};
+    report.findings.push_back(Check(record, table).judge({}));
+    if (thresholds.empty()) return;
   }
   constexpr size_t kMostListed = 4;
   const size_t before = report.findings.size();

@@ -40,6 +40,7 @@ class CpuBackend final : public Backend {
   Buffer allocate(int64_t bytes) override { return cpu::allocate_pages(bytes); }
   void write(void* device, std::span<const std::byte> host) override {
     if (!host.empty()) std::memcpy(device, host.data(), host.size());
+    workers_.note_write(device, host.size());
   }
   void read(std::span<std::byte> host, const void* device) override {
     if (!host.empty()) std::memcpy(host.data(), device, host.size());

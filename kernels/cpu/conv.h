@@ -14,6 +14,7 @@ struct ConvCall {
   float* x;
   float* w;
   float* y;
+  bool has_fixed_weights = false;
 };
 
 Launch bind_onednn_conv(const ConvCall& call, Workers& workers);

@@ -1,6 +1,7 @@
 // Cuts a convolution into tasks for the direct kernels, sized for a core's second-level cache.
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "kernels/cpu/conv.h"
 #include "kernels/cpu/direct_kernels.h"
@@ -91,18 +92,26 @@ class GatherConv {
       return each.rows.size() * each.columns.size();
     });
     panel_count_ = divide_up(to.c, kernels_.panel_width);
-    workers.reserve(panel_count_ * panel_floats() * size_of(DataType::kF32));
+    const int64_t bytes = panel_count_ * panel_floats() * size_of(DataType::kF32);
+    if (call.has_fixed_weights) {
+      kept_ = workers.packed_copy(call.w, bytes);
+    } else {
+      workers.reserve(bytes);
+    }
     plan_tasks();
   }
 
   void operator()() const {
-    auto* packed = workers_.scratch<float>();
+    auto* packed =
+        kept_ ? reinterpret_cast<float*>(kept_->panels.get()) : workers_.scratch<float>();
     const auto pack =
         call_.pass == ConvPass::kForward ? kernels_.pack_forward : kernels_.pack_backward;
-    workers_.split(workers_.parts_for(panel_count_ * panel_floats()), panel_count_,
-                   [&](int, int64_t begin, int64_t end) {
-                     pack(call_.w, call_.shape.weights(), {begin, end}, packed);
-                   });
+    if (!kept_ || !std::exchange(kept_->is_current, true)) {
+      workers_.split(workers_.parts_for(panel_count_ * panel_floats()), panel_count_,
+                     [&](int, int64_t begin, int64_t end) {
+                       pack(call_.w, call_.shape.weights(), {begin, end}, packed);
+                     });
+    }
     workers_.for_tasks(std::ssize(tasks_), [&](int64_t index, int) {
       const Task& task = tasks_[index];
       kernels_.gather(problem_, classes_[task.pixel_class], task.pixels, task.panels, packed);
@@ -141,6 +150,7 @@ class GatherConv {
   DirectKernels kernels_ = direct_kernels();
   Gather problem_{};
   int64_t panel_count_ = 0;
+  std::shared_ptr<PackedWeights> kept_;
   std::vector<PixelClass> classes_;
   std::vector<Task> tasks_;
 };

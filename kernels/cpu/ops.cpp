@@ -72,22 +72,30 @@ void convert_images(const ImageArgs& args, Range rows) {
   }
 }
 
-void softmax_loss(const LossArgs& args) {
+void softmax_loss(const LossArgs& args, int64_t row) {
+  const float* logits = static_cast<const float*>(args.logits) + (row * args.width);
+  const int label = args.labels[row];
+  float* gradient =
+      args.d_logits == nullptr ? nullptr : static_cast<float*>(args.d_logits) + (row * args.width);
+  if (gradient != nullptr) std::fill_n(gradient, args.width, 0.0F);
+  if (label < 0) return;
+  const float best = *std::max_element(logits, logits + args.classes);
+  double sum = 0;
+  double expected_gap = 0;
+  int better = 0;
+  for (int c = 0; c < args.classes; ++c) {
+    sum += std::exp(logits[c] - best);
+    expected_gap += target_share(args, c, label) * (best - logits[c]);
+    better += outranks(logits[c], c, logits[label], label) ? 1 : 0;
+  }
+  args.state->loss_sum += std::log(sum) + expected_gap;
+  args.state->correct += better == 0 ? 1 : 0;
+  args.state->correct_top5 += better < 5 ? 1 : 0;
+  if (gradient == nullptr) return;
   const float weight = args.controls->loss_weight * args.state->loss_scale;
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* logits = static_cast<const float*>(args.logits) + (row * args.width);
-    const float* best = std::max_element(logits, logits + args.classes);
-    const int label = args.labels[row];
-    double sum = 0;
-    for (int c = 0; c < args.classes; ++c) sum += std::exp(logits[c] - *best);
-    args.state->loss_sum += std::log(sum) + (*best - logits[label]);
-    args.state->correct += best - logits == label ? 1 : 0;
-    if (args.d_logits == nullptr) continue;
-    float* gradient = static_cast<float*>(args.d_logits) + (row * args.width);
-    for (int c = 0; c < args.width; ++c) {
-      const double share = c < args.classes ? std::exp(logits[c] - *best) / sum : 0;
-      gradient[c] = static_cast<float>((share - (c == label ? 1 : 0)) * weight);
-    }
+  for (int c = 0; c < args.classes; ++c) {
+    gradient[c] = static_cast<float>(
+        ((std::exp(logits[c] - best) / sum) - target_share(args, c, label)) * weight);
   }
 }
 
@@ -197,7 +205,9 @@ class Binder {
     return over_elements(args, kernels_.dropout);
   }
   Launch operator()(const Loss& op) const {
-    return [args = resolve(b_, op)] { softmax_loss(args); };
+    return [args = resolve(b_, op)] {
+      for (int64_t row = 0; row < args.rows; ++row) softmax_loss(args, row);
+    };
   }
   Launch operator()(const Zero& op) const {
     return
@@ -224,7 +234,12 @@ class Binder {
 
   [[nodiscard]] Launch conv(ConvPass pass, const ConvShape& shape, TensorId x, TensorId w,
                             TensorId y) const {
-    const ConvCall call{pass, shape, b_.at<float>(x), b_.at<float>(w), b_.at<float>(y)};
+    const ConvCall call{pass,
+                        shape,
+                        b_.at<float>(x),
+                        b_.at<float>(w),
+                        b_.at<float>(y),
+                        b_.program.has_fixed_weights};
     return conv_ == CpuConv::kDirect ? bind_direct_conv(call, workers_)
                                      : bind_onednn_conv(call, workers_);
   }

@@ -58,6 +58,20 @@ void Workers::reserve(int64_t bytes) {
   scratch_bytes_ = bytes;
 }
 
+std::shared_ptr<PackedWeights> Workers::packed_copy(const float* weights, int64_t bytes) {
+  std::shared_ptr<PackedWeights> copy = packed_[weights].lock();
+  if (!copy)
+    packed_[weights] = copy = std::make_shared<PackedWeights>(PackedWeights{allocate_pages(bytes)});
+  return copy;
+}
+
+void Workers::note_write(const void* begin, size_t bytes) {
+  const auto end = packed_.lower_bound(static_cast<const std::byte*>(begin) + bytes);
+  for (auto entry = packed_.lower_bound(begin); entry != end; ++entry) {
+    if (const auto copy = entry->second.lock()) copy->is_current = false;
+  }
+}
+
 void Workers::run(int64_t count, const void* context,
                   void (*work)(const void*, int64_t, int)) const {
   if (count == 1 || threads_ == 1) {

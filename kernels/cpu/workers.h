@@ -1,12 +1,20 @@
 // The threads and the scratch memory that all CPU kernels share.
 #pragma once
 
+#include <map>
+
 #include "kernels/backend.h"
 
 namespace trainbench::cpu {
 
 // Zeroed, page-aligned memory, in huge pages where the system allows.
 Buffer allocate_pages(int64_t bytes);
+
+// Weights in a convolution's own order, which inference need make only once.
+struct PackedWeights {
+  Buffer panels;
+  bool is_current = false;
+};
 
 class Workers {
  public:
@@ -20,6 +28,11 @@ class Workers {
   [[nodiscard]] T* scratch() const {
     return reinterpret_cast<T*>(scratch_.get());
   }
+
+  // Shared by the programs of every batch size, and freed with the last of them.
+  std::shared_ptr<PackedWeights> packed_copy(const float* weights, int64_t bytes);
+  // Marks the copies of weights that start in this range as out of date.
+  void note_write(const void* begin, size_t bytes);
 
   // How many even parts to cut `elements` of light work into. Waking threads costs microseconds.
   [[nodiscard]] int parts_for(int64_t elements) const {
@@ -51,6 +64,7 @@ class Workers {
   int threads_;
   Buffer scratch_;
   int64_t scratch_bytes_ = 0;
+  std::map<const void*, std::weak_ptr<PackedWeights>> packed_;
 };
 
 }  // namespace trainbench::cpu

@@ -6,6 +6,13 @@ namespace {
 
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
+template <typename T>
+__device__ __forceinline__ T warp_sum(T value) {
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    value += __shfl_xor_sync(kWholeWarp, value, distance);
+  return value;
+}
+
 // A warp an image.
 template <typename T>
 __global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
@@ -13,41 +20,40 @@ __global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
   const int lane = static_cast<int>(threadIdx.x % kWarp);
   if (row >= args.rows) return;
   const T* logits = static_cast<const T*>(args.logits) + (row * args.width);
-  float best = -INFINITY;
-  int best_class = args.classes;
-  for (int c = lane; c < args.classes; c += kWarp) {
-    if (const auto logit = static_cast<float>(logits[c]); logit > best) {
-      best = logit;
-      best_class = c;
-    }
-  }
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    const float other = __shfl_xor_sync(kWholeWarp, best, distance);
-    const int other_class = __shfl_xor_sync(kWholeWarp, best_class, distance);
-    if (other > best || (other == best && other_class < best_class)) {
-      best = other;
-      best_class = other_class;
-    }
-  }
-  float sum = 0;
-  for (int c = lane; c < args.classes; c += kWarp)
-    sum += expf(static_cast<float>(logits[c]) - best);
-  for (int distance = kWarp / 2; distance > 0; distance /= 2)
-    sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-
   const int label = args.labels[row];
-  if (lane == 0) {
-    atomicAdd(&args.state->loss_sum,
-              static_cast<double>(logf(sum) + (best - static_cast<float>(logits[label]))));
-    if (best_class == label)
-      atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct), 1ULL);
+  const int classes = label < 0 ? 0 : args.classes;
+  const auto labels_logit = static_cast<float>(logits[label < 0 ? 0 : label]);
+  float best = -INFINITY;
+  for (int c = lane; c < classes; c += kWarp) best = fmaxf(best, static_cast<float>(logits[c]));
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    best = fmaxf(best, __shfl_xor_sync(kWholeWarp, best, distance));
+  float sum = 0;
+  float expected_gap = 0;
+  int better = 0;
+  for (int c = lane; c < classes; c += kWarp) {
+    const auto logit = static_cast<float>(logits[c]);
+    sum += expf(logit - best);
+    expected_gap += target_share(args, c, label) * (best - logit);
+    better += outranks(logit, c, labels_logit, label) ? 1 : 0;
+  }
+  sum = warp_sum(sum);
+  expected_gap = warp_sum(expected_gap);
+  better = warp_sum(better);
+
+  if (lane == 0 && label >= 0) {
+    atomicAdd(&args.state->loss_sum, static_cast<double>(logf(sum) + expected_gap));
+    if (better == 0) atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct), 1ULL);
+    if (better < 5)
+      atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct_top5), 1ULL);
   }
   if (args.d_logits == nullptr) return;
   const float weight = args.controls->loss_weight * args.state->loss_scale;
   T* gradient = static_cast<T*>(args.d_logits) + (row * args.width);
   for (int c = lane; c < args.width; c += kWarp) {
-    const float share = c < args.classes ? expf(static_cast<float>(logits[c]) - best) / sum : 0;
-    gradient[c] = static_cast<T>((share - (c == label ? 1.0F : 0.0F)) * weight);
+    const float excess = c < classes ? (expf(static_cast<float>(logits[c]) - best) / sum) -
+                                           target_share(args, c, label)
+                                     : 0;
+    gradient[c] = static_cast<T>(excess * weight);
   }
 }
 

@@ -68,6 +68,12 @@ void add_special_cases(CaseList& list, DataType type) {
   list.add_special<Loss>("large logits", [](const Loss& op, Memory& memory) {
     for (double& logit : memory.tensors.at(op.logits)) logit *= 128;
   });
+  list.add_special<Loss>(
+      "no label", [](const Loss& op, Memory& memory) { memory.tensors.at(op.labels).back() = -1; });
+  list.add_special<Loss>("ties", [](const Loss& op, Memory& memory) {
+    std::ranges::fill(memory.tensors.at(op.logits), 1);
+    memory.tensors.at(op.labels) = {0, 4, 5};
+  });
   list.add_special<CheckOverflow>("infinite", [](const CheckOverflow& op, Memory& memory) {
     memory.tensors.at(op.gradients).back() = -std::numeric_limits<double>::infinity();
   });
@@ -208,8 +214,13 @@ std::vector<OpCase> odd_cases(DataType type, const LayoutOptions& layout, Fusion
   const Optimizer sgd{OptimizerKind::kSgd, 0.9F, 0.01F};
   const Optimizer adadelta{OptimizerKind::kAdadelta, 0, 0.01F};
   add(odd_residual_network(), {.batch = 3, .type = type, .pixels = bytes, .optimizer = sgd});
-  add(odd_plain_network(), {.batch = 3, .type = type, .pixels = bytes, .optimizer = adadelta});
+  add(odd_plain_network(),
+      {.batch = 3, .type = type, .pixels = bytes, .optimizer = adadelta, .label_smoothing = 0.1F});
   add(odd_branching_network(), {.batch = 11, .type = type, .pixels = {DataType::kF32}});
+  const Network folded = odd_residual_network().with_norms_folded();
+  list.add(compile(
+      folded, ParameterLayout(folded, layout),
+      {.batch = 3, .training = false, .type = type, .pixels = bytes, .has_fixed_weights = true}));
   add_special_cases(list, type);
   return list.cases;
 }

@@ -40,8 +40,9 @@ std::string compare(const Numbers& actual, const Numbers& expected, double toler
 }
 
 std::string counters(const StepState& state) {
-  return fmt::format("{} correct, scale {}, overflow {}, {} clean, {} skipped", state.correct,
-                     state.loss_scale, state.overflow, state.clean_steps, state.skipped_steps);
+  return fmt::format("{} correct, {} in the top 5, scale {}, overflow {}, {} clean, {} skipped",
+                     state.correct, state.correct_top5, state.loss_scale, state.overflow,
+                     state.clean_steps, state.skipped_steps);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "kernels/formulas.h"
 
@@ -201,13 +202,21 @@ class Interpreter {
     for (int64_t n = 0; n < logits.n; ++n) {
       const double* row = &at(op.logits)[n * logits.c];
       const auto label = static_cast<int>(at(op.labels)[n]);
+      if (label < 0) continue;
       double sum = 0;
       for (int c = 0; c < op.classes; ++c) sum += std::exp(row[c]);
-      memory_.state.loss_sum += std::log(sum) - row[label];
-      memory_.state.correct += std::max_element(row, row + op.classes) == row + label ? 1 : 0;
-      for (int c = 0; c < op.classes && op.d_logits != kNone; ++c) {
-        at(op.d_logits)[(n * logits.c) + c] =
-            weight * ((std::exp(row[c]) / sum) - (c == label ? 1 : 0));
+      std::vector<int> ranking(op.classes);
+      std::iota(ranking.begin(), ranking.end(), 0);
+      std::ranges::stable_sort(ranking, std::greater(), [&](int c) { return row[c]; });
+      const auto place = std::ranges::find(ranking, label) - ranking.begin();
+      memory_.state.correct += place == 0 ? 1 : 0;
+      memory_.state.correct_top5 += place < 5 ? 1 : 0;
+      for (int c = 0; c < op.classes; ++c) {
+        const double target =
+            (c == label ? 1.0 - op.smoothing : 0) + (double{op.smoothing} / op.classes);
+        memory_.state.loss_sum += target * (std::log(sum) - row[c]);
+        if (op.d_logits != kNone)
+          at(op.d_logits)[(n * logits.c) + c] = weight * ((std::exp(row[c]) / sum) - target);
       }
     }
   }

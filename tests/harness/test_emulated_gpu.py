@@ -179,3 +179,23 @@ def test_allreduce_catches_wrong_sums():
     words = ("allreduce", "--device=cuda", "--max-bytes=2K", "--iterations=1", "--output=-")
     result = mpirun(words, words, env=emulating("nccl_wrong=1"), status=3)
     assert codes(json.loads(result.stdout)) == ["allreduce_wrong"]
+
+
+def test_a_gpu_run_resumes_with_its_loss_scale_and_captures_unscaled_gradients():
+    words = (*TINY, "--no-tune", "--lr=0.01")
+    watching = ("--capture-collections=gradients,losses", "--capture-steps=3")
+    on_gpu(*words, "--steps=4", "--save=unbroken")
+    on_gpu(*words, "--steps=2", "--checkpoint=saved")
+    on_gpu(*words, "--steps=4", "--checkpoint=saved", "--resume", "--save=resumed")
+    assert distance("unbroken", "resumed") == 0
+    on_gpu(*words, "--steps=4", "--capture=gpu", *watching, emulate="streams=late")
+    run(*words, "--steps=4", "--capture=cpu", *watching)
+    trainbench("tensors", "gpu", "--against=cpu", "--tolerance=0.02")
+
+
+def test_gpu_inference_gives_the_cpu_s_answers_and_latencies():
+    words = (*TINY, "--mode=infer", "--no-tune", "--data", idx_folder(test=9))
+    run(*words, "--predictions=cpu")
+    metrics = on_gpu(*words, "--predictions=gpu", emulate="streams=late")["metrics"]
+    assert distance("cpu", "gpu") < 1e-3
+    assert metrics["latency_ms_p50_batch_1"] > 0

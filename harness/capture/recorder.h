@@ -1,0 +1,36 @@
+// Saves the tensors that a capture asks for, as the timed steps run.
+#pragma once
+
+#include "harness/capture/plan.h"
+#include "harness/job.h"
+#include "harness/trainer.h"
+#include "harness/weights_file.h"
+
+namespace trainbench {
+
+class TensorRecorder {
+ public:
+  // Throws InputError if the plan selects nothing, or if its folder holds another run's tensors.
+  TensorRecorder(CapturePlan plan, const Job& job);
+
+  // Runs the step. Weights are saved as it finds them, and all else as it leaves them.
+  void run(Trainer& trainer, const Step& step, int64_t number);
+
+ private:
+  struct Source {
+    std::string name;
+    std::string_view kind;
+    Region region;
+    const Parameter* parameter = nullptr;
+    std::vector<const Collection*> collections;
+  };
+  class Snapshot;
+  void list_sources();
+  void add(Source source);
+
+  CapturePlan plan_;
+  const Job& job_;
+  std::vector<Source> sources_;  // In the order that a step comes to them.
+};
+
+}  // namespace trainbench
