@@ -12,7 +12,8 @@ trainbench_library(results
           selector.cpp store.cpp text.cpp text_stream.cpp time.cpp version.cpp
           import/benchmark_formats.cpp import/format.cpp import/import.cpp import/lines.cpp
           import/patterns.cpp import/training_formats.cpp
-          history/changes.cpp history/decide.cpp history/history.cpp history/series.cpp
+          history/changes.cpp history/decide.cpp history/explain.cpp history/history.cpp
+          history/series.cpp history/slowdown.cpp
           report/charts.cpp report/formats.cpp report/html.cpp report/report.cpp report/sections.cpp
           report/terminal.cpp
           statistics/nights.cpp statistics/ratio.cpp statistics/shifts.cpp statistics/summary.cpp

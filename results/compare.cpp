@@ -77,29 +77,6 @@ double geometric_mean(std::vector<double> values) {
   return std::exp(mean(values));
 }
 
-// Names the phase whose time grew most, if the step as a whole grew.
-void explain_phase(const Group& group, Finding& finding) {
-  Json phase;
-  std::string detail;
-  double most = 0;
-  double total = 0;
-  for (const std::string& metric : phase_metrics()) {
-    const std::vector<double> before = values_of(group.baseline, metric);
-    const std::vector<double> after = values_of(group.candidate, metric);
-    if (before.empty() || after.empty()) continue;
-    const double extra = mean(after) - mean(before);
-    total += extra;
-    if (extra <= most) continue;
-    most = extra;
-    phase =
-        Json().add("metric", metric).add("baseline", mean(before)).add("candidate", mean(after));
-    detail = fmt::format("{} took the most extra time: {:.4g} -> {:.4g} ms a step", metric,
-                         mean(before), mean(after));
-  }
-  if (total > 0 && finding.verdict != Verdict::kPass) finding.details.push_back(detail);
-  finding.data.add("phase", total > 0 ? phase : Json());
-}
-
 class Comparer {
  public:
   Comparer(const CompareOptions& options, const Expectations& expectations)
@@ -300,7 +277,7 @@ class Comparer {
         .add("method", result.method)
         .add("detectable_ratio", result.detectable)
         .add("more_runs", result.more_runs);
-    explain_phase(group, finding);
+    explain_phase(group.baseline, group.candidate, finding);
     const auto differences = environment_differences(group.baseline, group.candidate);
     finding.data.add("differences", to_json(differences));
     for (const Difference& difference : differences) finding.details.push_back(difference.text());

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "results/report/sections.h"
+#include "results/time.h"
+
 namespace trainbench {
 namespace {
 
@@ -41,6 +44,32 @@ std::vector<Change> changes_of(const Track& track) {
   return changes;
 }
 
+std::string date_of(const Record& run) { return format_time(*run.started_at).substr(0, 10); }
+
+Json change_json(const Change& change) {
+  const auto side = [](const Record& run) {
+    return Json().add("record", run.source).add("build", run.build);
+  };
+  return Json()
+      .add("started_at", format_time(*change.after->started_at))
+      .add("ratio", change.ratio)
+      .add("before", side(*change.before))
+      .add("after", side(*change.after))
+      .add("differences", to_json(environment_differences({change.before}, {change.after})));
+}
+
+std::string change_text(const Change& change) {
+  const std::string before = build_name(*change.before);
+  const std::string after = build_name(*change.after);
+  std::string text =
+      fmt::format("shift of {} on {}, {}", show_change(change.ratio - 1), date_of(*change.after),
+                  before == after ? "within " + before : "from " + before + " to " + after);
+  for (const Difference& difference : environment_differences({change.before}, {change.after})) {
+    if (!difference.field.starts_with("build.")) text += "; " + difference.text();
+  }
+  return text;
+}
+
 LineChart chart_of(const Track& track, const std::vector<Change>& changes,
                    const std::string& title) {
   LineChart chart{.title = title, .y_label = track.metric.name};
@@ -65,8 +94,13 @@ LineChart chart_of(const Track& track, const std::vector<Change>& changes,
     }
   }
   chart.traces.push_back(std::move(runs));
-  for (const Level& level : result.segmentation.levels) {
-    line("level", Stroke::kLevel, level.begin, level.end - 1, level.mean);
+  if (result.capped) {
+    // Levels from so few or such noisy nights would take in the very drop that failed.
+    line("baseline", Stroke::kLevel, result.capped->first_night, newest, result.capped->centre);
+  } else {
+    for (const Level& level : result.segmentation.levels) {
+      line("level", Stroke::kLevel, level.begin, level.end - 1, level.mean);
+    }
   }
   if (result.pinned) line("pinned level", Stroke::kReference, 0, newest, result.pinned->centre);
   if (const Baseline* baseline = result.binding()) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "results/history/series.h"
+#include "results/json.h"
 #include "results/report/figures.h"
 
 namespace trainbench {
@@ -16,6 +17,12 @@ struct Change {
 };
 
 std::vector<Change> changes_of(const Track& track);
+
+// "2026-03-01".
+std::string date_of(const Record& run);
+
+Json change_json(const Change& change);
+std::string change_text(const Change& change);
 
 LineChart chart_of(const Track& track, const std::vector<Change>& changes,
                    const std::string& title);

@@ -4,38 +4,14 @@
 #include <cmath>
 
 #include "results/history/changes.h"
+#include "results/history/explain.h"
+#include "results/history/slowdown.h"
 #include "results/report/sections.h"
 
 namespace trainbench {
 namespace {
 
 constexpr size_t kMostChangesListed = 3;
-
-std::string date_of(const Record& run) { return format_time(*run.started_at).substr(0, 10); }
-
-Json change_json(const Change& change) {
-  const auto side = [](const Record& run) {
-    return Json().add("record", run.source).add("build", run.build);
-  };
-  return Json()
-      .add("started_at", format_time(*change.after->started_at))
-      .add("ratio", change.ratio)
-      .add("before", side(*change.before))
-      .add("after", side(*change.after))
-      .add("differences", to_json(environment_differences({change.before}, {change.after})));
-}
-
-std::string change_text(const Change& change) {
-  const std::string before = build_name(*change.before);
-  const std::string after = build_name(*change.after);
-  std::string text =
-      fmt::format("shift of {} on {}, {}", show_change(change.ratio - 1), date_of(*change.after),
-                  before == after ? "within " + before : "from " + before + " to " + after);
-  for (const Difference& difference : environment_differences({change.before}, {change.after})) {
-    if (!difference.field.starts_with("build.")) text += "; " + difference.text();
-  }
-  return text;
-}
 
 class Historian {
  public:
@@ -47,13 +23,12 @@ class Historian {
   Report run() && {
     report_.notes = set_.notes;
     std::vector<std::pair<const Series*, MetricChoice>> planned;
-    std::vector<RunGroup> newest_nights;
     Runs newest_runs;
     for (const Series& series : all_) {
       if (!is_live(series)) continue;
       newest_runs.insert(newest_runs.end(), series.nights.back().begin(),
                          series.nights.back().end());
-      newest_nights.push_back({.name = series.name, .runs = series.nights.back()});
+      newest_nights_.push_back({.name = series.name, .runs = series.nights.back()});
       for (const MetricChoice& metric : metrics_of(series)) planned.emplace_back(&series, metric);
     }
     for (const auto& [series, metric] : planned) judge(*series, metric, planned.size());
@@ -65,12 +40,12 @@ class Historian {
     report_left_out();
     expectations_.report_absent(set_.absent, report_);
     expectations_.report_unmet(newest_runs, report_);
-    if (report_.findings.empty()) {
+    if (report_.findings.empty() && options_.group.empty()) {
       report_.add_problem(Verdict::kError, "input", "there is no series to judge");
     }
     failing_.figures.insert(failing_.figures.end(), passing_.begin(), passing_.end());
     report_.sections.push_back(std::move(failing_));
-    add_run_sections(newest_nights, report_);
+    add_run_sections(newest_nights_, report_);
     report_.sections.push_back(std::move(environment_));
     return std::move(report_);
   }
@@ -78,6 +53,11 @@ class Historian {
  private:
   bool is_live(const Series& series) {
     if (series.is_retired()) return false;
+    if (!options_.group.empty()) {
+      return std::ranges::any_of(series.nights.back(), [&](const Record* run) {
+        return run->group == options_.group && soundness(*run) == Verdict::kPass;
+      });
+    }
     if (latest_ - *series.newest().started_at < kNightSeconds || !series.sound_runs().empty())
       return true;
     // A run that dies early may not know its hardware yet, and so makes a series of its own.
@@ -91,7 +71,7 @@ class Historian {
     const Metrics present = metrics_in(sound);
     auto metrics = metrics_to_judge(options_.metrics, present);
     if (sound.empty()) return metrics.empty() ? std::vector<MetricChoice>(1) : metrics;
-    if (metrics.empty()) {
+    if (metrics.empty() && options_.group.empty()) {
       report_.add_problem(Verdict::kError, series.id,
                           series.name + ": choose a metric with --metric");
     }
@@ -153,50 +133,33 @@ class Historian {
     return best;
   }
 
-  static std::string failure_text(const Series& series, const Track& track) {
-    const NightResult& result = track.result;
-    const Baseline& baseline = *result.binding();
-    std::string against = "the pinned level";
-    if (baseline.nights > 0) {
-      against = fmt::format("{} from {}", count_of(baseline.nights, "night"),
-                            date_of(*track.nights[baseline.first_night].front()));
-    }
-    return fmt::format(
-        "{} is {}, {} against {}, past the limit of {}; if that is meant: history accept DIR "
-        "--series {} --reason TEXT",
-        track.metric.name, show_number(track.value_of(result.worst)),
-        show_change(track.value_of(result.worst - baseline.centre) - 1), against,
-        show_number(track.value_of(baseline.limit)), series.id);
-  }
-
   // What makes the newest night untrustworthy; empty if nothing does.
-  [[nodiscard]] std::string fault_of(const Series& series, const std::string& metric) const {
+  std::string fault_of(const Series& series, const std::string& metric, bool is_young) {
     for (const Record* run : series.nights.back()) {
-      if (soundness(*run) != Verdict::kPass) return run->source + ": " + why_unsound(*run);
+      if (soundness(*run) != Verdict::kPass) {
+        std::string fault = run->source + ": " + why_unsound(*run);
+        if (options_.group.empty() || (run->group != options_.group && !is_young)) return fault;
+        // A suite that is being set up may try again: its young series are judged on its own runs.
+        if (run->group != options_.group) report_.notes.push_back("earlier this night, " + fault);
+        continue;
+      }
       if (!has_positive(*run, metric)) return run->source + ": it has no positive " + metric;
     }
     return expectations_.staleness(series.newest());
   }
 
-  static void add_figures(const Track* tonight, Finding& finding) {
-    const Baseline* baseline = tonight != nullptr ? tonight->result.binding() : nullptr;
-    std::optional<double> value;
-    std::optional<double> centre;
-    std::optional<double> limit;
-    std::optional<double> ratio;
-    if (tonight != nullptr) value = tonight->value_of(tonight->result.worst);
-    if (baseline != nullptr) {
-      centre = tonight->value_of(baseline->centre);
-      limit = tonight->value_of(baseline->limit);
-      ratio = *value / *centre;
+  void explain_failure(const Series& series, const Track& track, Finding& finding) {
+    const auto [before, after] = track.last_two();
+    if (before.empty()) return;
+    const auto differences = environment_differences(before, after);
+    if (!differences.empty()) {
+      finding.details.push_back("since the night before: " + join(texts_of(differences), "; "));
     }
-    for (const auto& number : {value, centre, limit})
-      finding.cells.push_back(number ? show_number(*number) : "");
-    finding.cells.push_back(ratio ? show_change(*ratio - 1) : "");
-    finding.data.add("value", value)
-        .add("baseline", centre)
-        .add("limit", limit)
-        .add("ratio", ratio);
+    add_differences(series.name + ": since the night before", differences, environment_);
+    const auto group = std::ranges::find(newest_nights_, series.name, &RunGroup::name);
+    group->runs = after;
+    group->baseline = track.baseline_runs();
+    if (is_speed(track.metric.name)) explain_phase(group->baseline, after, finding);
   }
 
   void add_changes(const Series& series, const Track& track, Finding& finding) {
@@ -211,13 +174,7 @@ class Historian {
                       environment_);
     }
     finding.data.add("changes", std::move(list));
-    if (track.result.verdict == Verdict::kFail && track.nights.size() > 1) {
-      const auto differences = environment_differences(track.nights.end()[-2], track.nights.back());
-      if (!differences.empty()) {
-        finding.details.push_back("since the night before: " + join(texts_of(differences), "; "));
-      }
-      add_differences(series.name + ": since the night before", differences, environment_);
-    }
+    if (track.result.verdict == Verdict::kFail) explain_failure(series, track, finding);
     const std::string title = fmt::format("{} ({})", series.name, name_of(finding.verdict));
     (finding.verdict == Verdict::kPass ? passing_ : failing_.figures)
         .emplace_back(chart_of(track, changes, title));
@@ -250,20 +207,22 @@ class Historian {
   }
 
   void judge(const Series& series, const MetricChoice& metric, size_t family) {
-    const std::optional<Track> track = follow(series, metric, options_.tolerance, family);
+    std::optional<Track> track = follow(series, metric, options_.tolerance, family);
+    if (track && options_.max_slowdown) cap_slowdown(series, *options_.max_slowdown, *track);
     const bool has_tonight = track && *track->nights.back().front()->started_at >=
                                           *series.nights.back().front()->started_at;
     const size_t nights = track ? track->nights.size() : 0;
     Finding finding{.verdict = has_tonight ? track->result.verdict : Verdict::kInvalid,
                     .subject = series.name,
                     .metric = metric.name};
-    const bool is_young = finding.verdict == Verdict::kInconclusive;
-    if (finding.verdict == Verdict::kFail) finding.reason = failure_text(series, *track);
-    if (is_young) {
+    const bool is_young = !track || (!track->result.rolling && !track->result.pinned);
+    if (finding.verdict == Verdict::kFail)
+      finding.reason = failure_text(series, *track, options_.place);
+    if (finding.verdict == Verdict::kInconclusive) {
       finding.reason = fmt::format("it has {} of the {} nights that limits need, and no pin",
                                    nights, kFewestNights);
     }
-    if (const std::string fault = fault_of(series, metric.name); !fault.empty()) {
+    if (const std::string fault = fault_of(series, metric.name, is_young); !fault.empty()) {
       if (finding.verdict == Verdict::kFail) {
         finding.details.push_back(fault);
       } else {
@@ -272,7 +231,7 @@ class Historian {
       finding.verdict = worst(finding.verdict, Verdict::kInvalid);
     }
     finding.data.add("id", series.id).add("name", series.name).add("metric", metric.name);
-    finding.data.add("better", name_of(metric.better)).add("nights", nights);
+    finding.data.add("better", name_of(metric.better)).add("nights", nights).add("young", is_young);
     finding.data.add("started_at", format_time(*series.newest().started_at));
     add_figures(has_tonight ? &*track : nullptr, finding);
     finding.cells.insert(finding.cells.end(),
@@ -282,7 +241,8 @@ class Historian {
     } else {
       finding.data.add("changes", Json::Array());
     }
-    add_context(series, is_young, finding);
+    if (has_tonight && !track->retried.empty()) finding.details.push_back(retry_text(*track));
+    add_context(series, is_young && has_tonight, finding);
     report_.findings.push_back(std::move(finding));
   }
 
@@ -290,6 +250,7 @@ class Historian {
   const HistoryOptions& options_;
   const Expectations& expectations_;
   std::vector<Series> all_;
+  std::vector<RunGroup> newest_nights_;
   double latest_ = -INFINITY;
   Report report_ = empty_history_report();
   Section failing_{.title = "Results over time"};

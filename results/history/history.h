@@ -14,6 +14,11 @@ namespace trainbench {
 struct HistoryOptions {
   std::vector<MetricChoice> metrics;  // Empty for each series' main metric.
   double tolerance = 0.02;
+  std::optional<double> max_slowdown;  // Fails however young or noisy a series is.
+  // For a suite's night: judges only the series in which this group has a sound run, and leaves the
+  // group's unsound runs to the caller.
+  std::string group;
+  std::string place = "DIR";  // What a failure's message says to give `history accept`.
 };
 
 Report empty_history_report();

@@ -12,14 +12,6 @@
 namespace trainbench {
 namespace {
 
-// The model, and 32 bits folded from the FNV-1a hash of the series key.
-std::string id_of(const Record& record) {
-  uint64_t hash = 14695981039346656037U;
-  for (const unsigned char byte : series_key(record)) hash = (hash ^ byte) * 1099511628211U;
-  return fmt::format("{}-{:08x}", slug(text_of(record.workload, "model")),
-                     static_cast<uint32_t>(hash ^ (hash >> 32)));
-}
-
 std::vector<Runs> nights_of(Runs runs) {
   std::ranges::sort(runs, {}, [](const Record* run) { return std::pair(run->started_at, run); });
   std::vector<Runs> nights;
@@ -48,6 +40,14 @@ Scores pinned_scores(const Series& series, const MetricChoice& metric) {
 }
 
 }  // namespace
+
+// The model, and 32 bits folded from the FNV-1a hash of the series key.
+std::string series_id(const Record& record) {
+  uint64_t hash = 14695981039346656037U;
+  for (const unsigned char byte : series_key(record)) hash = (hash ^ byte) * 1099511628211U;
+  return fmt::format("{}-{:08x}", slug(text_of(record.workload, "model")),
+                     static_cast<uint32_t>(hash ^ (hash >> 32)));
+}
 
 Decision read_decision(const std::filesystem::path& path) {
   TextStream stream(path);
@@ -134,7 +134,7 @@ std::vector<Series> gather_series(const RecordSet& set) {
   }
   std::vector<Series> all;
   for (auto& [name, runs] : by_series(usable)) {
-    Series& series = all.emplace_back(Series{.id = id_of(*runs.front()), .name = name});
+    Series& series = all.emplace_back(Series{.id = series_id(*runs.front()), .name = name});
     series.nights = nights_of(std::move(runs));
     series.decisions = decisions[series.id];
     std::ranges::sort(series.decisions, {},
@@ -148,6 +148,17 @@ double Track::score(const Record& run) const {
 }
 
 double Track::value_of(double score) const { return std::exp(sign_of(metric.better) * score); }
+
+std::pair<Runs, Runs> Track::last_two() const {
+  if (result.capped) return {capped_after, capped_runs};
+  return {nights.size() > 1 ? nights.end()[-2] : Runs(), nights.back()};
+}
+
+Runs Track::baseline_runs() const {
+  if (result.capped) return capped_after;
+  const Baseline& baseline = *result.binding();
+  return baseline.nights > 0 ? nights[baseline.first_night + baseline.nights - 1] : Runs();
+}
 
 std::optional<Track> follow(const Series& series, const MetricChoice& metric, double tolerance,
                             size_t family, std::optional<double> through) {

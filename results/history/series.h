@@ -34,6 +34,9 @@ struct Decision {
 Decision read_decision(const std::filesystem::path& path);
 std::filesystem::path write_decision(const Decision& decision, const std::filesystem::path& folder);
 
+// The id of the series that a run belongs to.
+std::string series_id(const Record& record);
+
 struct Series {
   std::string id;  // Stable between releases: decisions name it.
   std::string name;
@@ -56,7 +59,15 @@ struct Track {
   MetricChoice metric;
   std::vector<Runs> nights;  // Only sound runs that have the metric.
   NightResult result;
+  // With `result.capped`: the runs that it judged, and the last ones of its baseline.
+  Runs capped_runs;
+  Runs capped_after;
+  Runs retried;  // Earlier runs of the newest night that were past --max-slowdown.
 
+  // The runs that were judged, and those to set beside them, which may be none.
+  [[nodiscard]] std::pair<Runs, Runs> last_two() const;
+  // The last night of the binding baseline, which must exist; none for a pin.
+  [[nodiscard]] Runs baseline_runs() const;
   [[nodiscard]] double score(const Record& run) const;
   [[nodiscard]] double value_of(double score) const;
 };

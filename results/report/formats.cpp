@@ -102,18 +102,20 @@ std::string escape_markup(std::string_view text) {
 }
 
 std::string to_json_text(const Report& report) {
-  Json list = Json::Array();
-  Json problems = Json::Array();
+  NamedValues<Json> members{{report.list_name, Json::Array()}};
+  for (const auto& [name, value] : report.more) members[name] = value;
+  members["problems"] = Json::Array();
   for (const Finding& finding : report.findings) {
     Json item = finding.data;
     if (item.is_null()) item.add("subject", finding.subject);
     item.add("verdict", name_of(finding.verdict));
     if (!finding.reason.empty()) item.add("reason", finding.reason);
-    (finding.data.is_null() ? problems : list).push(std::move(item));
+    const std::string& list = finding.list.empty() ? report.list_name : finding.list;
+    members[finding.data.is_null() ? "problems" : list].push(std::move(item));
   }
   Json json;
   json.add("schema", 1).add("verdict", name_of(report.verdict())).add("command", report.command);
-  json.add(report.list_name, std::move(list)).add("problems", std::move(problems));
+  for (const auto& [name, value] : members) json.add(name, value);
   return json.add("notes", report.notes).dump() + "\n";
 }
 

@@ -22,6 +22,7 @@ struct Finding {
   std::string reason;
   Strings details;
   Json data;  // Its own members in the JSON verdict. Null for a problem with the input as a whole.
+  std::string list;  // The JSON member that holds it, if not the report's `list_name`.
 };
 
 struct Report {
@@ -32,6 +33,7 @@ struct Report {
   std::vector<Finding> findings;
   Strings notes;                  // Worth knowing, but no part of the verdict.
   std::vector<Section> sections;  // Shown by the HTML report alone.
+  Json::Object more;              // Further members of the JSON verdict; findings join its lists.
 
   void add_problem(Verdict verdict, std::string subject, std::string reason);
 

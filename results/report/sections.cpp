@@ -152,6 +152,28 @@ void add_differences(const std::string& title, const std::vector<Difference>& di
   if (!grid.rows.empty()) section.figures.emplace_back(std::move(grid));
 }
 
+void explain_phase(const Runs& baseline, const Runs& candidate, Finding& finding) {
+  Json phase;
+  std::string detail;
+  double most = 0;
+  double total = 0;
+  for (const std::string& metric : phase_metrics()) {
+    const std::vector<double> before = values_of(baseline, metric);
+    const std::vector<double> after = values_of(candidate, metric);
+    if (before.empty() || after.empty()) continue;
+    const double extra = mean(after) - mean(before);
+    total += extra;
+    if (extra <= most) continue;
+    most = extra;
+    phase =
+        Json().add("metric", metric).add("baseline", mean(before)).add("candidate", mean(after));
+    detail = fmt::format("{} took the most extra time: {:.4g} -> {:.4g} ms a step", metric,
+                         mean(before), mean(after));
+  }
+  if (total > 0 && finding.verdict != Verdict::kPass) finding.details.push_back(detail);
+  finding.data.add("phase", total > 0 ? phase : Json());
+}
+
 Json to_json(const std::vector<Difference>& differences) {
   Json list = Json::Array();
   for (const auto& [field, before, after] : differences) {

@@ -159,6 +159,7 @@ class Judge {
 }  // namespace
 
 const Baseline* NightResult::binding() const {
+  if (capped) return &*capped;
   if (pinned && (!rolling || pinned->limit > rolling->limit)) return &*pinned;
   return rolling ? &*rolling : nullptr;
 }

@@ -34,9 +34,10 @@ struct NightResult {
   Segmentation segmentation;
   std::optional<Baseline> rolling;
   std::optional<Baseline> pinned;
-  size_t level_from = 0;  // The first night of the level that the newest is on.
+  std::optional<Baseline> capped;  // Set by cap_slowdown(), where it overrules those two.
+  size_t level_from = 0;           // The first night of the level that the newest is on.
 
-  // The stricter of the two baselines; null if there is neither.
+  // `capped`, or else the stricter of the other two baselines; null if there is none.
   [[nodiscard]] const Baseline* binding() const;
 };
 
