@@ -23,9 +23,11 @@ add_executable(trainbench
   run.cpp
   run_line.cpp
   run_summary.cpp
+  suite.cpp
   tensors.cpp
   thresholds.cpp
   train.cpp
+  upload.cpp
 )
 target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_jobs tb_launch tb_thresholds)
 install(TARGETS trainbench)

@@ -15,8 +15,10 @@ Command doctor_command();
 Command import_command();
 Command job_command();
 Command run_command();
+Command suite_command();
 Command tensors_command();
 Command thresholds_command();
 Command train_command();
+Command upload_command();
 
 }  // namespace trainbench

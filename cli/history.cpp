@@ -3,10 +3,13 @@
 
 #include "cli/commands.h"
 #include "cli/judging.h"
+#include "launch/s3.h"
 #include "results/console.h"
 
 namespace trainbench {
 namespace {
+
+constexpr const char* kFolderHelp = "The folder of records, or s3://BUCKET/PREFIX";
 
 struct Options {
   std::string folder;
@@ -20,13 +23,21 @@ void declare_judgement(Command& command, HistoryOptions& options) {
   command.percentage("--tolerance", options.tolerance, "A smaller slowdown passes; default 2%");
 }
 
+std::string store(const Decision& decision, const std::string& place) {
+  if (!is_s3_url(place)) return write_decision(decision, place);
+  const TemporaryFolder scratch;
+  const std::filesystem::path file = write_decision(decision, scratch.path());
+  copy_to_s3(scratch.path(), place);
+  return s3_folder(place) + "decisions/" + file.filename().string();
+}
+
 int record_decision(const Options& options) {
-  const Decision decision =
-      decide(load_records({options.folder}), options.request, options.history);
-  const std::filesystem::path path = write_decision(decision, options.folder);
+  const Archive archive({options.folder});
+  const Decision decision = decide(archive.load(), options.request, options.history);
+  const std::string path = store(decision, options.folder);
   print_output(printable(fmt::format("{} {}, runs from {} through {}: recorded in {}",
                                      decision.kind, decision.series, format_time(decision.from),
-                                     format_time(decision.through), path.string())) +
+                                     format_time(decision.through), path)) +
                "\n");
   return 0;
 }
@@ -39,7 +50,7 @@ Command decision_command(const std::string& kind, const char* summary, const cha
   auto& options = command.state<Options>();
   DecisionRequest& request = options.request;
   request.kind = kind;
-  command.text("DIR", "DIR", options.folder, "The folder of records");
+  command.text("DIR", "DIR", options.folder, kFolderHelp);
   command.text("--series", "ID", request.series, "As `history DIR` lists it").required = true;
   command.text("--reason", "TEXT", request.reason, "Kept with the decision").required = true;
   if (kind != "retire") {
@@ -57,13 +68,15 @@ Command history_command() {
   Command command("history", "Judge the newest results against earlier nights",
                   "trainbench history results/ --max-age 20h --report report.html");
   auto& options = command.state<Options>();
-  command.text("DIR", "DIR", options.folder, "The folder of records");
+  command.text("DIR", "DIR", options.folder, kFolderHelp);
   declare_judgement(command, options.history);
+  command.percentage("--max-slowdown", options.history.max_slowdown,
+                     "A larger drop fails, however young or noisy the series");
   options.judging.declare(command);
   command.action = [&options] {
     return options.judging.deliver(empty_history_report(), [&] {
-      return judge_history(load_records({options.folder}), options.history,
-                           options.judging.expectations());
+      const Archive archive({options.folder});
+      return judge_history(archive.load(), options.history, options.judging.expectations());
     });
   };
   command.subcommands = {

@@ -23,6 +23,7 @@ class JudgingOptions {
   void declare(Command& command);
 
   [[nodiscard]] const Expectations& expectations() const { return expectations_; }
+  [[nodiscard]] const Strings& reports() const { return reports_; }
 
   // Calls `judge`, prints and writes its report, and returns the exit status. If it throws
   // InputError, `blank` is delivered with that error, so that no earlier report is left standing.

@@ -14,9 +14,10 @@ int run_program(const Strings& words) {
   Command program("trainbench", "Measure training speed, and gate builds on it.",
                   "trainbench run resnet50 --thresholds quickstart --output run.json");
   program.add("--version", "", "Print the release and exit", {});
-  for (const auto make : {run_command, check_command, thresholds_command, import_command,
-                          compare_command, ab_command, history_command, job_command, train_command,
-                          allreduce_command, doctor_command, data_command, tensors_command}) {
+  for (const auto make :
+       {run_command, check_command, thresholds_command, import_command, compare_command, ab_command,
+        history_command, suite_command, upload_command, job_command, train_command,
+        allreduce_command, doctor_command, data_command, tensors_command}) {
     program.subcommands.push_back(make());
   }
   if (words == Strings{"--version"}) {

@@ -8,6 +8,17 @@ function(trainbench_library name)
   target_link_libraries(tb_${name} PUBLIC ${arg_LINKS})
 endfunction()
 
+# trainbench_ship(KIND FOLDER) ships the folder's .jsonc files as share/trainbench/KIND, where the
+# program looks for them beside its own bin/ folder, built or installed.
+function(trainbench_ship kind folder)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.jsonc)
+  foreach(file ${files})
+    cmake_path(GET file FILENAME name)
+    configure_file(${file} ${PROJECT_BINARY_DIR}/share/trainbench/${kind}/${name} COPYONLY)
+  endforeach()
+  install(FILES ${files} DESTINATION share/trainbench/${kind})
+endfunction()
+
 # trainbench_test(NAME SOURCES ... [LINKS ...] [LABELS ...]) defines the GoogleTest program
 # NAME_test. Test code is left unoptimised, which halves its build time.
 function(trainbench_test name)

@@ -1,6 +1,10 @@
 trainbench_library(launch
-  SOURCES ab.cpp keeper.cpp process.cpp
-  LINKS tb_results)
+  SOURCES ab.cpp keeper.cpp lock.cpp process.cpp s3.cpp upload.cpp
+          suite/commands.cpp suite/execute.cpp suite/judge.cpp suite/launcher.cpp suite/night.cpp
+          suite/plan.cpp suite/run_suite.cpp suite/scaling.cpp suite/suite.cpp suite/values.cpp
+  LINKS tb_results tb_thresholds)
+
+trainbench_ship(suites ${PROJECT_SOURCE_DIR}/suites)
 
 trainbench_library(jobs
   SOURCES

@@ -13,7 +13,7 @@ namespace trainbench {
 // Cuts the grace short. Not a second SIGTERM: a scheduler sends one to every process of a job.
 inline constexpr int kHurrySignal = SIGUSR1;
 
-struct Outcome {
+struct KeeperReport {
   Exit exit;
   int error = 0;  // Why the program could not be started, as in errno.
 };
@@ -22,7 +22,7 @@ struct Outcome {
 bool await_signal(const sigset_t& watched, double seconds);
 
 // To be called just after fork(), with `watched` blocked. Runs the launch with the signal mask
-// `mask`, writes its Outcome to `channel`, and exits.
+// `mask`, writes its KeeperReport to `channel`, and exits.
 [[noreturn]] void keep(const Launch& launch, pid_t parent, const sigset_t& watched,
                        const sigset_t& mask, int channel) noexcept;
 

@@ -98,7 +98,7 @@ Exit Supervisor::run(const Launch& launch) {
   const pid_t keeper = ::fork();
   if (keeper == 0) keep(launch, self, watched_, previous_, channel[1]);
   // This stands if the keeper is killed before it can report.
-  Outcome outcome{.exit = {.status = 128 + SIGKILL}, .error = keeper < 0 ? errno : 0};
+  KeeperReport outcome{.exit = {.status = 128 + SIGKILL}, .error = keeper < 0 ? errno : 0};
   ::close(channel[1]);
   bool interrupted = false;
   while (keeper > 0 && ::waitpid(keeper, nullptr, WNOHANG) == 0) {
@@ -106,7 +106,7 @@ Exit Supervisor::run(const Launch& launch) {
     ::kill(keeper, interrupted ? kHurrySignal : SIGTERM);
     interrupted = true;
   }
-  if (Outcome told; ::read(channel[0], &told, sizeof told) == sizeof told) outcome = told;
+  if (KeeperReport told; ::read(channel[0], &told, sizeof told) == sizeof told) outcome = told;
   ::close(channel[0]);
   if (outcome.error != 0) refuse(launch, outcome.error);
   // A scheduler signals every process at once, and the child may be gone before ours is seen.

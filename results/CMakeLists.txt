@@ -9,7 +9,7 @@ set_target_properties(PkgConfig::RE2 PROPERTIES INTERFACE_COMPILE_OPTIONS "${RE2
 trainbench_library(results
   SOURCES compare.cpp configuration.cpp console.cpp expectations.cpp fields.cpp image.cpp json.cpp
           json_text.cpp log_printer.cpp metrics.cpp record.cpp record_json.cpp release.cpp
-          selector.cpp store.cpp text.cpp text_stream.cpp time.cpp version.cpp
+          selector.cpp shipped.cpp store.cpp text.cpp text_stream.cpp time.cpp version.cpp
           import/benchmark_formats.cpp import/format.cpp import/import.cpp import/lines.cpp
           import/patterns.cpp import/training_formats.cpp
           history/changes.cpp history/decide.cpp history/explain.cpp history/history.cpp

@@ -4,14 +4,12 @@
 #include <array>
 #include <cmath>
 
-#include "base/files.h"
 #include "results/json.h"
+#include "results/shipped.h"
 #include "results/text_stream.h"
 
 namespace trainbench {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr size_t kMaxFileBytes = size_t{1} << 20;
 constexpr size_t kMaxRows = 200;
@@ -83,21 +81,6 @@ void read_table(const JsonFile& file, const Json& json, Thresholds& thresholds) 
   }
 }
 
-fs::path locate(const std::string& name) {
-  std::error_code error;
-  const bool is_file = fs::exists(name, error) && !fs::is_directory(name, error);
-  if (is_file || name == "-" || name.find('/') != std::string::npos) return name;
-  Strings shipped;
-  for (const auto& entry :
-       fs::directory_iterator(install_prefix() / "share/trainbench/tables", error)) {
-    if (entry.path().stem() == lower(name)) return entry.path();
-    shipped.push_back(entry.path().stem());
-  }
-  std::ranges::sort(shipped);
-  throw InputError("{}: no such file, and not a shipped table ({}){}", name, join(shipped),
-                   suggestion(name, shipped));
-}
-
 }  // namespace
 
 std::string_view name_of(Comparison comparison) {
@@ -122,7 +105,7 @@ Thresholds parse_thresholds(const std::string& file_name, std::string_view text)
 }
 
 Thresholds load_thresholds(const std::string& name) {
-  TextStream stream(locate(name));
+  TextStream stream(file_or_shipped(name, "table"));
   return parse_thresholds(name == "-" ? stream.name() : name, read_text(stream, kMaxFileBytes));
 }
 

@@ -1,1 +1,5 @@
 trainbench_pytest(test_ab.py test_job.py test_job_submit.py test_train.py)
+trainbench_pytest(test_s3.py test_suite.py test_suite_file.py test_suite_laptop.py
+                  test_suite_processes.py)
+# Other tests would slow some of its nights and not others.
+set_tests_properties(test_suite_laptop PROPERTIES RUN_SERIAL ON)

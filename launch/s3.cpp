@@ -1,0 +1,126 @@
+#include "launch/s3.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "launch/process.h"
+#include "results/time.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kScheme = "s3://";
+constexpr double kTransferSeconds = 1800;
+constexpr double kMirrorWaitSeconds = 30;
+
+void transfer(const std::string& purpose, Strings words) {
+  words.insert(words.begin(), {"aws", "s3"});
+  words.emplace_back("--only-show-errors");
+  const TemporaryFolder scratch;
+  const fs::path log = scratch.path() / "aws.log";
+  Exit exit;
+  try {
+    exit = Supervisor().run({.words = words, .log = log, .timeout_seconds = kTransferSeconds});
+  } catch (const InputError&) {
+    throw InputError("cannot {}: the AWS CLI, `aws`, is not in PATH or does not start", purpose);
+  }
+  if (exit.interrupted) throw InputError("cannot {}: interrupted", purpose);
+  if (exit.timed_out) {
+    throw InputError("cannot {}: not done in {}", purpose, format_duration(kTransferSeconds));
+  }
+  if (exit.status != 0) {
+    throw InputError("cannot {}: aws exited with status {}: {}", purpose, exit.status,
+                     last_line_of(log));
+  }
+}
+
+fs::path cache_home() {
+  for (const auto& [name, below] : {std::pair("XDG_CACHE_HOME", ""), std::pair("HOME", ".cache")}) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && value[0] == '/') return fs::path(value) / below;
+  }
+  return {};
+}
+
+}  // namespace
+
+bool is_s3_url(std::string_view place) { return lower(place).starts_with(kScheme); }
+
+std::string s3_folder(std::string_view url) {
+  const std::string_view path = is_s3_url(url) ? url.substr(kScheme.size()) : "";
+  const std::string_view bucket = path.substr(0, path.find('/'));
+  const auto is_allowed = [](unsigned char c) {
+    // Colons are for an access point's ARN.
+    return std::isalnum(c) != 0 || std::string_view(".-_:").find(c) != std::string_view::npos;
+  };
+  if (bucket.empty() || !std::ranges::all_of(bucket, is_allowed)) {
+    throw InputError("expected s3://BUCKET/PREFIX, not {}", quote(url));
+  }
+  return fmt::format("{}{}/", kScheme, path.substr(0, path.find_last_not_of('/') + 1));
+}
+
+void copy_to_s3(const fs::path& folder, const std::string& url) {
+  transfer("upload to " + url, {"cp", fs::absolute(folder), s3_folder(url), "--recursive"});
+}
+
+Archive::Archive(const Strings& places) {
+  for (const std::string& place : places) {
+    if (!is_s3_url(place)) {
+      folders_.push_back(place);
+      continue;
+    }
+    const std::string url = s3_folder(place);
+    const std::string mirror = claim_mirror(url);
+    // Without the exact times, an object that was replaced by one as long would not be fetched.
+    Strings words{"sync", url, mirror, "--delete", "--exact-timestamps", "--exclude", "*"};
+    for (const char* pattern : {"*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz"}) {
+      words.insert(words.end(), {"--include", pattern});
+    }
+    words.insert(words.end(), {"--exclude", "reports/*/report.json"});
+    transfer("read " + url, words);
+    folders_.push_back(mirror);
+    urls_[mirror] = url.substr(0, url.size() - 1);
+  }
+}
+
+fs::path Archive::claim_mirror(const std::string& url) {
+  const std::string name = fmt::format("{}-{:08x}", slug(url.substr(kScheme.size())), digest(url));
+  const fs::path cache = cache_home();
+  const fs::path mirror = cache / "trainbench/s3" / name;
+  try {
+    if (!cache.empty()) {
+      make_folder(mirror);
+      if (locks_.emplace_back(mirror.string() + ".lock", kMirrorWaitSeconds).is_held())
+        return mirror;
+    }
+  } catch (const InputError&) {
+    return scratch_.emplace_back().path();  // A container's user often has no home to write to.
+  }
+  return scratch_.emplace_back().path();
+}
+
+RecordSet Archive::load() const {
+  RecordSet set = load_records(folders_);
+  const auto rename = [&](std::string& text) {
+    for (const auto& [mirror, url] : urls_) {
+      const size_t at = text.find(mirror);
+      if (at != std::string::npos) text.replace(at, mirror.size(), url);
+    }
+  };
+  for (Record& record : set.records) rename(record.source);
+  for (DamagedFile& file : set.damaged) {
+    std::string path = file.path;
+    rename(path);
+    file.path = path;
+    rename(file.message);
+  }
+  std::ranges::for_each(set.absent, rename);
+  std::ranges::for_each(set.notes, rename);
+  return set;
+}
+
+}  // namespace trainbench

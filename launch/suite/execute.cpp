@@ -1,0 +1,240 @@
+#include "launch/suite/execute.h"
+
+#include <fstream>
+
+#include "results/import/import.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// How far another host's clock may lag ours before its record looks like an earlier run's.
+constexpr double kClockSkewSeconds = 600;
+
+// As much as the plan knows, so that the failure is filed with its build.
+Record failed_record(const PlannedRun& run, std::string code, std::string message) {
+  Record record{.build = run.build, .labels = run.entry->labels};
+  if (run.entry->command.empty()) record.workload["engine"] = "trainbench";
+  record.workload["model"] = run.model.empty() ? std::string(kUnknownModel) : lower(run.model);
+  if (!run.precision.empty()) record.workload["precision"] = lower(run.precision);
+  record.workload["nodes"] = run.nodes;
+  record.invalidate(std::move(code), std::move(message));
+  return record;
+}
+
+Record only_record_in(const fs::path& file) {
+  std::vector<Record> records = read_records(file);
+  if (records.size() > 1) throw InputError("{}: there is more than one record", file.string());
+  return std::move(records.front());
+}
+
+bool has_content(const fs::path& file) {
+  std::error_code error;
+  return fs::file_size(file, error) > 0 && !error;
+}
+
+class Execution {
+ public:
+  Execution(const Suite& suite, const Night& night, const PlannedRun& run, Supervisor& supervisor)
+      : night_(night),
+        run_(run),
+        entry_(*run.entry),
+        files_(night.files_of(run)),
+        commands_(commands_for(suite, run, files_)),
+        supervisor_(supervisor) {}
+
+  std::optional<Record> carry_out() && {
+    const int restarts = set_earlier_attempt_aside();
+    const double started_at = current_time();
+    std::optional<Record> record = launch();
+    keep_printed_output();
+    if (record) {
+      judge_launch(*record, started_at);
+      if (restarts > 0) {
+        record->warn("restarted",
+                     fmt::format("it was interrupted {} before", count_of(restarts, "time")));
+      }
+      // One clock dates the whole night.
+      record->started_at = started_at;
+      file_away(*record);
+    }
+    std::error_code ignored;
+    fs::remove(files_.draft, ignored);
+    return record;
+  }
+
+ private:
+  // Returns how many attempts there have been.
+  int set_earlier_attempt_aside() {
+    std::error_code ignored;
+    keep_printed_output();
+    fs::remove(files_.draft, ignored);
+    for (int attempts = 1;; ++attempts) {
+      const fs::path kept =
+          fs::path(files_.log).replace_extension(fmt::format("interrupted-{}.log", attempts));
+      if (fs::exists(kept, ignored)) continue;
+      fs::rename(files_.log, kept, ignored);
+      return ignored ? attempts - 1 : attempts;
+    }
+  }
+
+  // It is taken apart from standard error so that nothing can cut into the record's line.
+  void keep_printed_output() const {
+    if (has_content(files_.spare)) {
+      std::ofstream(files_.log, std::ios::app) << std::ifstream(files_.spare).rdbuf();
+    }
+    std::error_code ignored;
+    fs::remove(files_.spare, ignored);
+  }
+
+  std::optional<Record> launch() {
+    try {
+      exit_ = supervisor_.run(commands_.launch);
+    } catch (const InputError& error) {
+      return failed_record(run_, "not_started", error.what());
+    }
+    if (exit_.interrupted && !exit_.timed_out) return std::nullopt;
+    last_line_ = last_line_of(files_.log);
+    try {
+      if (!entry_.command.empty()) return import();
+      const bool prints = !commands_.launch.output.empty();
+      if (!has_content(prints ? files_.spare : files_.draft)) {
+        return failed_record(run_, "no_record", "it left no record");
+      }
+      return prints ? printed_record() : only_record_in(files_.draft);
+    } catch (const InputError& error) {
+      return failed_record(run_, "no_record",
+                           fmt::format("it left no usable record: {}", error.what()));
+    }
+  }
+
+  [[nodiscard]] Record printed_record() const {
+    try {
+      return import_log(files_.spare, {.format = "trainbench"});
+    } catch (const InputError& error) {
+      // Ranks that do not find each other all take themselves for rank 0.
+      const bool is_many =
+          std::string_view(error.what()).find("more than one record") != std::string_view::npos;
+      throw InputError("{}", is_many ? "the ranks ran as separate jobs, with a record each"
+                                     : "there is none in its output");
+    }
+  }
+
+  std::optional<Record> import() {
+    Strings words{own_program()};
+    append(words, commands_.reading);
+    append(words, {"--exit-status", std::to_string(exit_.status)});
+    const Exit exit = supervisor_.run({.words = words, .log = files_.spare});
+    if (has_content(files_.draft)) return only_record_in(files_.draft);
+    if (exit.interrupted) return std::nullopt;
+    throw InputError("{}", error_in(files_.spare));
+  }
+
+  void judge_launch(Record& record, double started_at) const {
+    if (soundness(record) == Verdict::kPass) {
+      check_date(record, started_at);
+      if (entry_.command.empty()) check_size(record);
+    }
+    if (exit_.timed_out) {
+      record.status = Status::kTimeout;
+      const std::string limit = format_duration(entry_.timeout_seconds);
+      record.problems.insert(
+          record.problems.begin(),
+          {.code = "timeout", .message = "its time limit of " + limit + " was reached"});
+    } else if (exit_.status != 0) {
+      explain_status(record);
+    }
+  }
+
+  void explain_status(Record& record) const {
+    const std::string& kind = entry_.launcher.kind;
+    const std::string status = fmt::format("{} exited with status {}",
+                                           kind == "local" ? "it" : "the launcher", exit_.status);
+    const std::string ending = last_line_.empty() ? "" : "; the log ends: " + last_line_;
+    if (soundness(record) == Verdict::kPass) {
+      // A launcher can fail for reasons of its own once the ranks are done.
+      if (kind == "local") {
+        record.invalidate("exit_status", status + ending);
+      } else {
+        record.warn("exit_status", status + " after a sound run" + ending);
+      }
+      return;
+    }
+    // These say that something went wrong, but not what.
+    for (Problem& problem : record.problems) {
+      if (problem.code == "exit_status") problem.message += ending;
+      if (includes({"no_record", "unfinished"}, problem.code))
+        problem.message += "; " + status + ending;
+    }
+  }
+
+  void check_date(Record& record, double started_at) const {
+    // The dates in another program's log may be in any time zone.
+    const std::string engine = text_of(record.workload, "engine");
+    if (!entry_.command.empty() && engine != "trainbench" && includes(import_formats(), engine))
+      return;
+    if (!record.started_at && entry_.command.empty()) {
+      record.invalidate("stale_record", "its record has no date, so it may be an earlier run's");
+    } else if (record.started_at && *record.started_at < started_at - kClockSkewSeconds) {
+      record.invalidate("stale_record",
+                        fmt::format("its record dates from {}, before it was launched",
+                                    format_time(*record.started_at)));
+    }
+  }
+
+  void check_size(Record& record) const {
+    const auto require = [&](const char* field, int wanted) {
+      const std::string found = text_of(record.workload, field);
+      if (parse_real(found) == wanted) return;
+      record.invalidate("wrong_size", fmt::format("its record has {} {}, and the suite asks for {}",
+                                                  field, quote(found), wanted));
+    };
+    require("nodes", run_.nodes);
+    if (const auto ranks = entry_.launcher.ranks_per_node) require("ranks", run_.nodes * *ranks);
+  }
+
+  void file_away(Record& record) const {
+    Strings series{record.series, entry_.name, run_.image.name};
+    std::erase(series, "");
+    record.series = join(series);
+    record.group = night_.group();
+    record.log = files_.log.filename();
+    record.source = night_.folder() / files_.record.filename();
+    RecordOutput(files_.record).write(record);
+  }
+
+  const Night& night_;
+  const PlannedRun& run_;
+  const SuiteEntry& entry_;
+  RunFiles files_;
+  RunCommands commands_;
+  Supervisor& supervisor_;
+  Exit exit_;
+  std::string last_line_;
+};
+
+}  // namespace
+
+std::optional<Record> stored_record(const Night& night, const PlannedRun& run) {
+  const fs::path path = night.folder() / night.files_of(run).record.filename();
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return std::nullopt;
+  try {
+    Record record = only_record_in(path);
+    if (record.group != night.group())
+      record.invalidate("stale_record", "its record is another night's");
+    return record;
+  } catch (const InputError& error) {
+    Record record = failed_record(run, "no_record", error.what());
+    record.source = path;
+    return record;
+  }
+}
+
+std::optional<Record> execute(const Suite& suite, const Night& night, const PlannedRun& run,
+                              Supervisor& supervisor) {
+  return Execution(suite, night, run, supervisor).carry_out();
+}
+
+}  // namespace trainbench

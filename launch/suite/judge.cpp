@@ -1,0 +1,216 @@
+#include "launch/suite/judge.h"
+
+#include <algorithm>
+
+#include "results/report/sections.h"
+#include "thresholds/check.h"
+
+namespace trainbench {
+namespace {
+
+std::string text_in(const Json& object, const char* name) {
+  const Json* value = object.find(name);
+  return value != nullptr ? value->spelling() : "";
+}
+
+class NightJudge {
+ public:
+  NightJudge(const Suite& suite, const SuiteResults& results, const Expectations& expectations)
+      : suite_(suite), results_(results), expectations_(expectations), verdicts_(results.size()) {
+    for (const SuiteResult& result : results) {
+      if (result.record) records_.push_back(&*result.record);
+    }
+  }
+
+  Report run(const HistoryOptions& history, RecordSet archive) && {
+    for (size_t i = 0; i < results_.size(); ++i) judge_run(i);
+    judge_series(history, std::move(archive));
+    judge_scaling(results_, report_);
+    expectations_.report_unmet(records_, report_);
+    if (report_.findings.empty()) {
+      report_.add_problem(Verdict::kError, "input",
+                          "every entry is skipped, so nothing was judged");
+    }
+    list_entries(history.group);
+    std::vector<RunGroup> groups;
+    for (const auto& [name, runs] : by_series(records_))
+      groups.push_back({.name = name, .runs = runs});
+    add_environment_section(groups, report_);
+    return std::move(report_);
+  }
+
+ private:
+  void add(size_t index, Finding finding) {
+    verdicts_[index] = worst(verdicts_[index], finding.verdict);
+    finding.subject = results_[index].run->label();
+    report_.findings.push_back(std::move(finding));
+  }
+
+  void judge_run(size_t index) {
+    const auto& [run, record] = results_[index];
+    if (!run->skipped.empty()) {
+      if (run->repeat == 1)
+        report_.notes.push_back(fmt::format("skipped {}: {}", run->configuration(), run->skipped));
+      return;
+    }
+    if (!record) {
+      add(index,
+          {.verdict = Verdict::kInvalid, .reason = "the night was interrupted before it ended"});
+      return;
+    }
+    if (soundness(*record) != Verdict::kPass) {
+      add(index, {.verdict = soundness(*record),
+                  .reason = why_unsound(*record),
+                  .details = {"log: " + log_of(*record)}});
+      return;
+    }
+    for (const Problem& problem : record->problems) {
+      report_.notes.push_back(
+          fmt::format("{}: {} [{}]", run->label(), problem.message, problem.code));
+    }
+    if (const std::string stale = expectations_.staleness(*record); !stale.empty()) {
+      add(index, {.verdict = Verdict::kInvalid, .reason = stale});
+    } else if (!run->entry->thresholds.empty()) {
+      check(index);
+    }
+  }
+
+  void check(size_t index) {
+    const auto& [run, record] = results_[index];
+    Thresholds thresholds;
+    for (const std::string& name : run->entry->thresholds) {
+      const Thresholds& tables = suite_.tables.at(name);
+      thresholds.insert(thresholds.end(), tables.begin(), tables.end());
+    }
+    Report checks = empty_check_report();
+    check_record(*record, thresholds, checks);
+    for (Finding& finding : checks.findings) {
+      if (!finding.data.is_null()) {
+        const Strings cells = finding.cells;  // In the columns of `check`.
+        finding.cells = {cells[0], "", cells[2].empty() ? "" : cells[1] + " " + cells[2], "",
+                         cells[5]};
+        finding.data.add("name", run->label());
+      }
+      add(index, std::move(finding));
+    }
+  }
+
+  // With this night's own records as they are in hand, and none that came after them.
+  void judge_series(const HistoryOptions& options, RecordSet archive) {
+    std::optional<double> last;
+    for (const Record* record : records_) last = std::max(last, record->started_at);
+    std::erase_if(archive.records, [&](const Record& record) {
+      return record.group == options.group || record.started_at > last;
+    });
+    std::map<std::string, std::vector<size_t>> members;  // By the series' id.
+    for (size_t i = 0; i < results_.size(); ++i) {
+      if (!results_[i].is_sound()) continue;
+      archive.records.push_back(*results_[i].record);
+      members[series_id(*results_[i].record)].push_back(i);
+    }
+    if (members.empty()) return;
+    // The folder may be new, and what was uploaded from it is in S3 too.
+    archive.absent.clear();
+    archive.notes.clear();
+    Report history = judge_history(archive, options, {});
+    append(report_.notes, history.notes);
+    report_.sections = std::move(history.sections);
+    std::vector<bool> is_followed(results_.size());
+    for (Finding& finding : history.findings) {
+      const std::vector<size_t>& own = members[text_in(finding.data, "id")];
+      for (const size_t index : own) is_followed[index] = true;
+      take_series(std::move(finding), own);
+    }
+    if (young_ > 0) {
+      report_.notes.push_back(
+          fmt::format("too young for history, so judged by thresholds alone: {} series", young_));
+    }
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const PlannedRun& run = *results_[i].run;
+      if (!results_[i].is_sound() || is_followed[i] || !run.entry->thresholds.empty()) continue;
+      add(i, {.verdict = Verdict::kError,
+              .reason = fmt::format(
+                  "{}: nothing judges {}: it has no 'thresholds', and history does not follow it",
+                  run.entry->place, quote(run.label()))});
+    }
+  }
+
+  void take_series(Finding finding, const std::vector<size_t>& members) {
+    if (members.empty()) {
+      report_.findings.push_back(std::move(finding));
+      return;
+    }
+    const PlannedRun& run = *results_[members.front()].run;
+    finding.subject = run.configuration();
+    if (finding.verdict == Verdict::kInconclusive && !run.entry->thresholds.empty()) {
+      ++young_;
+      for (const std::string& detail : finding.details)
+        report_.notes.push_back(finding.subject + ": " + detail);
+      young_series_.push(finding.data.add("verdict", "skipped").add("reason", finding.reason));
+      return;
+    }
+    if (finding.verdict == Verdict::kInconclusive)
+      finding.reason += ", and the suite gives it no 'thresholds'";
+    finding.cells.resize(4);  // The value, baseline, limit and change.
+    finding.cells.emplace_back("history");
+    finding.list = "series";
+    for (const size_t index : members) verdicts_[index] = worst(verdicts_[index], finding.verdict);
+    report_.findings.push_back(std::move(finding));
+  }
+
+  static std::string log_of(const Record& record) {
+    return std::filesystem::path(record.source).replace_extension(".log");
+  }
+
+  void list_entries(const std::string& group) {
+    Json entries = Json::Array();
+    Grid grid{.title = fmt::format("{}: {}", suite_.name, group),
+              .columns = {"run", "verdict", "status", "log"}};
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const auto& [run, record] = results_[i];
+      const std::string verdict(run->skipped.empty() ? name_of(verdicts_[i]) : "skipped");
+      const std::string status(record ? name_of(record->status) : "");
+      Json entry;
+      entry.add("name", run->label()).add("verdict", verdict);
+      entry.add("status", record ? Json(status) : Json());
+      entry.add("record", record ? Json(record->source) : Json());
+      entry.add("log", record ? Json(log_of(*record)) : Json());
+      if (!run->skipped.empty()) entry.add("reason", run->skipped);
+      entries.push(std::move(entry));
+      grid.rows.push_back({run->label(), verdict, status, record ? record->log : ""});
+    }
+    report_.sections.push_back({"Runs", {grid}});
+    report_.more = {{"suite", suite_.name},
+                    {"group", group},
+                    {"entries", entries},
+                    {"series", young_series_},
+                    {"scaling", Json::Array()}};
+  }
+
+  const Suite& suite_;
+  const SuiteResults& results_;
+  const Expectations& expectations_;
+  Runs records_;
+  std::vector<Verdict> verdicts_;  // Of each result.
+  Json young_series_ = Json::Array();
+  size_t young_ = 0;
+  Report report_ = empty_suite_report();
+};
+
+}  // namespace
+
+Report empty_suite_report() {
+  return {
+      .command = "suite",
+      .list_name = "checks",
+      .subject_heading = "run",
+      .columns = {"value", "baseline", "limit", "change", "judged by"},
+      .more = {{"entries", Json::Array()}, {"series", Json::Array()}, {"scaling", Json::Array()}}};
+}
+
+Report judge_night(const Suite& suite, const SuiteResults& results, const HistoryOptions& history,
+                   RecordSet archive, const Expectations& expectations) {
+  return NightJudge(suite, results, expectations).run(history, std::move(archive));
+}
+
+}  // namespace trainbench

@@ -1,0 +1,140 @@
+#include "launch/suite/night.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/files.h"
+#include "results/release.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kStateName = ".unfinished.json";
+constexpr const char* kLockName = ".lock";
+constexpr size_t kMaxStateBytes = size_t{2} << 20;
+constexpr double kChoosingSeconds = 60;
+constexpr double kCleanUpSeconds = 2;  // What a killed suite started takes a moment to end.
+
+// Covers all that decides what is measured, so neither comments nor limits, which can be mended
+// before a night goes on.
+std::string digest_of(const Suite& suite, const Plan& plan) {
+  uint32_t sum = digest(std::string(release()));
+  for (const PlannedRun& run : plan) {
+    const std::string text =
+        fmt::format("{}\n{}\n{}\n{}", run.label(), run.skipped, run.entry->timeout_seconds,
+                    script_for(suite, run, RunFiles("/run", "job")));
+    sum = digest(text, sum);
+  }
+  return fmt::format("{:08x}", sum);
+}
+
+// With no dash at either end, nor two in a row.
+std::string tidy_slug(const std::string& text, size_t longest) {
+  Strings words = split(slug(text).substr(0, longest), '-');
+  std::erase(words, "");
+  return words.empty() ? "run" : join(words, "-");
+}
+
+std::string random_end(const std::string& name) { return name.substr(name.rfind('-') + 1); }
+
+}  // namespace
+
+struct Night::Unfinished {
+  std::string group;
+  std::string plan;
+  bool is_recent = false;
+};
+
+Night::Night(const fs::path& results, const std::string& suite_name)
+    : results_(results), group_(unique_name(current_time(), tidy_slug(suite_name, 40))) {}
+
+// Newest first.
+std::vector<Night::Unfinished> Night::unfinished_nights(const std::string& suite_name,
+                                                        Resume resume) {
+  std::vector<Unfinished> nights;
+  std::error_code error;
+  for (const fs::directory_entry& folder : fs::directory_iterator(results_, error)) {
+    const fs::path path = folder.path() / kStateName;
+    if (!fs::exists(path, error)) continue;
+    try {
+      const JsonFile file(path, read_file(path, kMaxStateBytes));
+      const Json& state = file.root();
+      file.require_schema(state);
+      const auto text = [&](const char* key) { return file.text(file.member(state, key), key); };
+      if (text("suite") != suite_name) continue;
+      const double age = current_time() - parse_time(text("started_at")).value_or(0);
+      nights.push_back({folder.path().filename(), text("plan"), age < kNightSeconds});
+    } catch (const InputError& damage) {
+      if (resume == Resume::kAlways) throw;
+      notes_.push_back(fmt::format("cannot resume a night: {}", damage.what()));
+    }
+  }
+  std::ranges::sort(nights, std::greater(), &Unfinished::group);
+  return nights;
+}
+
+void Night::begin(const Suite& suite, const Plan& plan, Resume resume) {
+  make_folder(results_);
+  const FileLock choosing(results_ / kLockName, kChoosingSeconds);
+  if (!choosing.is_held()) throw InputError("{}: another suite keeps it locked", results_.string());
+  const std::string own_plan = digest_of(suite, plan);
+  std::string changed;
+  for (const Unfinished& night : unfinished_nights(suite.name, resume)) {
+    const fs::path place = results_ / night.group;
+    const bool is_same = night.plan == own_plan;
+    const bool is_wanted =
+        resume == Resume::kAlways || (resume == Resume::kIfRecent && night.is_recent);
+    auto lock = std::make_unique<FileLock>(place / kLockName, is_same ? kCleanUpSeconds : 0);
+    std::error_code ignored;
+    if (!fs::exists(place / kStateName, ignored)) continue;  // It ended while we waited.
+    if (!is_same) {
+      if (lock->is_held() && is_wanted && changed.empty()) changed = place;
+    } else if (!lock->is_held()) {
+      // Two at once would spoil each other's figures.
+      throw InputError("this suite is running already, in {}", place.string());
+    } else if (is_wanted) {
+      group_ = night.group;
+      lock_ = std::move(lock);
+      notes_.push_back(fmt::format("resumed the interrupted night {}", group_));
+      return;
+    } else {
+      fs::remove(place / kStateName, ignored);  // The new night takes its place.
+      notes_.push_back(fmt::format("{} was interrupted, and stays incomplete", place.string()));
+    }
+  }
+  const std::string refusal = fmt::format(
+      "{} is not resumed: it was begun with another suite file, options or release", changed);
+  if (resume == Resume::kAlways) {
+    throw InputError("--resume: {}", changed.empty()
+                                         ? fmt::format("{} has no unfinished night of {}",
+                                                       results_.string(), quote(suite.name))
+                                         : refusal);
+  }
+  if (!changed.empty()) notes_.push_back(refusal);
+  make_folder(folder());
+  lock_ = std::make_unique<FileLock>(folder() / kLockName, 0);
+  Json state;
+  state.add("schema", 1).add("suite", suite.name).add("plan", own_plan);
+  write_file(folder() / kStateName,
+             state.add("started_at", format_time(current_time())).dump() + "\n");
+}
+
+void Night::finish() const {
+  std::error_code error;
+  fs::remove(folder() / kStateName, error);
+  if (error) throw InputError("{}: cannot end the night: {}", folder().string(), error.message());
+}
+
+RunFiles Night::files_of(const PlannedRun& run) const {
+  // The night's time and its random end keep the names apart in S3, where nights share a folder.
+  const std::string stem = fmt::format("{}-{:03}-{}-{}", group_.substr(0, group_.find('-')),
+                                       run.number, tidy_slug(run.label(), 40), random_end(group_));
+  // Short enough for Kubernetes to add "-worker-N".
+  const std::string job = fmt::format("tb-{}-{}", tidy_slug(run.label(), 24),
+                                      random_end(unique_name({}, "")).substr(0, 8));
+  return {fs::absolute(folder()).lexically_normal() / stem, job};
+}
+
+}  // namespace trainbench

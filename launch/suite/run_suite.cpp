@@ -1,0 +1,129 @@
+#include "launch/suite/run_suite.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "launch/s3.h"
+#include "launch/suite/execute.h"
+#include "launch/suite/judge.h"
+#include "launch/upload.h"
+#include "results/console.h"
+
+namespace trainbench {
+namespace {
+
+std::string outcome_of(const Record& record) {
+  if (soundness(record) != Verdict::kPass) return why_unsound(record);
+  const std::vector<MetricChoice> main = metrics_to_judge({}, record.metrics);
+  if (main.empty()) return "done";
+  return fmt::format("{} {}", main[0].name, show_number(*record.metrics.find(main[0].name)));
+}
+
+SuiteResults run_all(const Suite& suite, const Plan& plan, const Night& night) {
+  Supervisor supervisor;
+  SuiteResults results;
+  for (const PlannedRun& run : plan) {
+    std::optional<Record>& record = results.emplace_back(SuiteResult{.run = &run}).record;
+    if (!run.skipped.empty()) continue;
+    const auto tell = [&](const std::string& text) {
+      print_diagnostic("suite",
+                       fmt::format("{}/{} {}: {}", run.number, plan.size(), run.label(), text));
+    };
+    // A run that failed stays failed: otherwise a night could be resumed until it passed.
+    record = stored_record(night, run);
+    if (record) {
+      tell(outcome_of(*record) + " (before the interruption)");
+    } else if (!supervisor.interrupted()) {
+      tell("running");
+      const double start = now_seconds();
+      record = execute(suite, night, run, supervisor);
+      tell(fmt::format("{} ({})", record ? outcome_of(*record) : "interrupted",
+                       format_duration(now_seconds() - start)));
+    }
+  }
+  return results;
+}
+
+// If S3 cannot be read, the local folders still are, but the night cannot pass.
+Report judge(const Suite& suite, const SuiteResults& results, const HistoryOptions& history,
+             Strings places, const Expectations& expectations) {
+  std::optional<Archive> archive;
+  std::string trouble;
+  try {
+    archive.emplace(places);
+  } catch (const InputError& error) {
+    trouble = error.what();
+    std::erase_if(places, is_s3_url);
+    archive.emplace(places);
+  }
+  Report report = judge_night(suite, results, history, archive->load(), expectations);
+  if (!trouble.empty()) report.add_problem(Verdict::kInvalid, "history", trouble);
+  return report;
+}
+
+void keep_report(const Report& report, const Night& night) {
+  for (const char* name : {"report.html", "report.json"})
+    write_report(report, night.folder() / name);
+}
+
+// A night that is missing from S3 is missing from tomorrow's history, so it does not pass.
+void upload(const Night& night, const std::string& url, Report& report) {
+  try {
+    Upload({night.folder()}).send(url);
+    print_diagnostic("suite", "uploaded to " + url);
+  } catch (const InputError& error) {
+    const std::string again = shell_line({"trainbench", "upload", night.folder(), "--to", url});
+    report.add_problem(
+        Verdict::kInvalid, "upload",
+        fmt::format("{}; nothing is lost, and this sends it again: {}", error.what(), again));
+    keep_report(report, night);
+  }
+}
+
+}  // namespace
+
+std::string dry_run(const Suite& suite, const Plan& plan, const NightOptions& options) {
+  const Night night(options.results, suite.name);
+  std::string script;
+  for (const PlannedRun& run : plan) {
+    const std::string remark = run.skipped.empty()
+                                   ? "within " + format_duration(run.entry->timeout_seconds)
+                                   : "skipped, as " + run.skipped;
+    script +=
+        printable(fmt::format("# {}/{} {}: {}", run.number, plan.size(), run.label(), remark)) +
+        "\n";
+    if (run.skipped.empty()) script += script_for(suite, run, night.files_of(run));
+  }
+  return script;
+}
+
+Report run_suite(const Suite& suite, const Plan& plan, const NightOptions& options,
+                 Expectations expectations) {
+  Night night(options.results, suite.name);
+  night.begin(suite, plan, options.resume);
+  print_diagnostic("suite", "records, logs and the report go to " + night.folder().string());
+  const SuiteResults results = run_all(suite, plan, night);
+  const bool is_complete = std::ranges::all_of(results, [](const SuiteResult& result) {
+    return result.record || !result.run->skipped.empty();
+  });
+  Strings places{options.results};
+  append(places, options.history);
+  if (!options.upload.empty() && !includes(places, options.upload))
+    places.push_back(options.upload);
+  // Whoever interrupted is not waiting for a network.
+  if (!is_complete) std::erase_if(places, is_s3_url);
+  expectations.now = current_time();
+  HistoryOptions history = suite.history;
+  history.group = night.group();
+  history.place = shell_line({options.upload.empty() ? options.results : options.upload});
+  Report report = judge(suite, results, history, places, expectations);
+  report.notes.insert(report.notes.begin(), night.notes().begin(), night.notes().end());
+  if (!is_complete) report.notes.emplace_back("interrupted; the same command resumes the night");
+  keep_report(report, night);
+  if (!is_complete) return report;
+  if (!options.upload.empty()) upload(night, options.upload, report);
+  night.finish();
+  return report;
+}
+
+}  // namespace trainbench

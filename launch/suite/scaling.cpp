@@ -1,0 +1,75 @@
+// Scaling efficiency: a job's throughput over that of as many one-node jobs as it has nodes.
+#include "launch/suite/judge.h"
+#include "results/statistics/summary.h"
+
+namespace trainbench {
+namespace {
+
+constexpr const char* kRate = "images_per_sec";
+constexpr const char* kEfficiency = "scaling_efficiency";
+
+// The sound repeats of `run`'s configuration on that many nodes.
+Runs repeats_of(const PlannedRun& run, int nodes, const SuiteResults& results) {
+  Runs runs;
+  for (const SuiteResult& result : results) {
+    const PlannedRun& other = *result.run;
+    if (result.is_sound() && other.entry == run.entry && other.nodes == nodes &&
+        other.model == run.model && other.precision == run.precision &&
+        other.image.name == run.image.name) {
+      runs.push_back(&*result.record);
+    }
+  }
+  return runs;
+}
+
+double median_rate(const Runs& runs) {
+  const std::vector<double> rates = values_of(runs, kRate);
+  return rates.size() == runs.size() ? median(rates) : 0;
+}
+
+std::string percent(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
+Finding efficiency_of(const PlannedRun& run, double rate, double alone) {
+  const std::optional<double> least = run.entry->min_efficiency;
+  const double efficiency = rate / (run.nodes * alone);
+  Finding finding{.verdict = Verdict::kPass,
+                  .subject = run.configuration(),
+                  .metric = kEfficiency,
+                  .cells = {percent(efficiency), "", least ? "at least " + percent(*least) : "", "",
+                            "one node"},
+                  .list = "scaling"};
+  if (least && efficiency < *least - kRounding) {
+    finding.verdict = Verdict::kFail;
+    finding.reason =
+        fmt::format("{} images/s is {} of {} times one node's {}, and must be at least {} ({})",
+                    show_number(rate), percent(efficiency), run.nodes, show_number(alone),
+                    percent(*least), run.entry->place);
+  }
+  finding.data.add("name", finding.subject).add("metric", kEfficiency).add("nodes", run.nodes);
+  finding.data.add("value", efficiency).add("limit", least);
+  finding.data.add(kRate, rate).add("one_node_images_per_sec", alone);
+  return finding;
+}
+
+}  // namespace
+
+void judge_scaling(const SuiteResults& results, Report& report) {
+  for (const SuiteResult& result : results) {
+    const PlannedRun& run = *result.run;
+    if (run.nodes == 1 || run.repeat > 1) continue;
+    const Runs many = repeats_of(run, run.nodes, results);
+    const Runs one = repeats_of(run, 1, results);
+    if (many.empty() || one.empty()) continue;  // A run that broke has a finding already.
+    const double rate = median_rate(many);
+    const double alone = median_rate(one);
+    if (rate > 0 && alone > 0) {
+      report.findings.push_back(efficiency_of(run, rate, alone));
+    } else if (run.entry->min_efficiency) {
+      report.add_problem(
+          Verdict::kError, run.configuration(),
+          fmt::format("{}: 'min_efficiency' needs {} in every record", run.entry->place, kRate));
+    }
+  }
+}
+
+}  // namespace trainbench

@@ -1,0 +1,181 @@
+"""Reading suite files, refusing bad ones whole, and the commands that come of good ones."""
+
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.program import PROGRAM, ROOT, refusal, trainbench, write
+from support.spellings import ENCODINGS
+from support.suites import night, prints, records, suite
+
+SAMPLE = ROOT / "tests/launch/samples/suite-1.jsonc"
+HOSTILE = "a b; touch owned $(touch owned) `touch owned` '\"<script>\n{model}"
+
+
+def commands(*words):
+    """The words of each command that --dry-run prints."""
+    lines = trainbench("suite", *words, "--dry-run").stdout.splitlines()
+    return [shlex.split(line) for line in lines if not line.startswith("#")]
+
+
+def after(words, option):
+    return words[words.index(option) + 1]
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ('{"model": "resnet50"}', "unknown key 'model'; did you mean 'models'?"),
+        ('{"models": "resnet5"}', "unknown model 'resnet5'"),
+        ('{"models": []}', "'models': the list is empty"),
+        ('{"models": null}', "it is null"),
+        ('{"models": ["resnet50", "ResNet50"]}', "is in the suite already"),
+        ('{"repeats": 2}', "nothing to run"),
+        ('"resnet50"', "expected an object"),
+        ('{M, "precisions": "fp8"}', "--precision: "),
+        ('{M, "repeats": 0}', "'repeats': expected a whole number from 1"),
+        ('{M, "nodes": 1.5}', "'nodes': expected a whole number"),
+        ('{M, "nodes": 4}', "the launcher 'local' has one node"),
+        ('{M, "repeats": 1000}', "more than the limit of 1000 runs"),
+        ('{M, "timeout": "soon"}', "'timeout': expected a time"),
+        ('{M, "options": ["--step", 1]}', "did you mean '--steps'?"),
+        ('{M, "options": "--steps 1"}', "expected a list of words"),
+        ('{M, "options": ["--steps", 0]}', "--steps: expected a whole number"),
+        ('{M, "options": ["--output=x"]}', "does not pass on --output"),
+        ('{M, "options": ["--help"]}', "does not pass on --help"),
+        ('{M, "options": ["--series", "a\\u0000b"]}', "NUL"),
+        ('{M, "options": ["--series", ":"], "launcher": "mpirun"}', "the word ':'"),
+        ('{M, "images": "a b"}', "not an image reference"),
+        ('{M, "images": ["a:1", "a:2"]}', "every run would be the same"),
+        ('{M, "versions": "2.0"}', "'versions': "),
+        ('{M, "versions": ">=2.0"}', "needs the framework's version"),
+        ('{M, "launcher": "mpirnu"}', "did you mean 'mpirun'?"),
+        ('{M, "launcher": {"kind": "srun", "hostfile": "h"}}', "unknown key 'hostfile'"),
+        ('{M, "launcher": {"kind": "mpirun", "hostfile": "h"}}', "there is no hostfile"),
+        ('{M, "launcher": "container"}', "a container needs 'images'"),
+        ('{M, "thresholds": "absent.json"}', "absent.json: no such file"),
+        ('{M, "thresholds": "quickstrat"}', "did you mean 'quickstart'?"),
+        ('{M, "environment": {"A B": 1}}', "not a variable's name"),
+        ('{M, "min_efficiency": 0.8}', "expected a percentage"),
+        ('{M, "launcher": "srun", "nodes": [2, 4], "min_efficiency": "80%"}', "must include 1"),
+        ('{M, "import": []}', "applies to an entry with a 'command'"),
+        ("{M, M}", "duplicate key"),
+        ('{"command": "true"}', "needs a 'name'"),
+        ('{"name": "x", "command": []}', "names no program"),
+        ('{"name": "x", "command": "echo {image}"}', "{image} has no value"),
+        ('{"name": "x", "command": "echo {modle}", "models": ["a", "b"]}', "have {model}"),
+        ('{"name": "x", "command": "echo {model}", "models": "a; b"}', "is not a name"),
+        ('{"name": "x", "command": "true", "import": ["--format", "ft"]}', "--format: "),
+        ('{"name": "x", "command": "true", "import": ["--metric", "a=("]}', "--metric: "),
+        ('{"name": "x", "command": "true", "launcher": "slurm"}', "cannot launch a 'command'"),
+    ],
+)
+def test_a_bad_suite_is_refused_whole_with_its_line(entry, message):
+    entry = entry.replace("{M, M", '{"models": "a", "models": "b"').replace(
+        "{M", '{"models": "resnet50"'
+    )
+    good = '{"name": "first", "command": "touch ran"}'
+    write("suite.json", f'{{"schema": 1, "entries": [\n{good},\n{entry}\n]}}')
+    write("r.json", {"verdict": "pass"})
+    line = refusal("suite", "suite.json", "--report", "r.json")
+    assert "suite.json:3: " in line
+    assert message in line
+    assert sorted(path.name for path in Path().iterdir()) == ["r.json", "suite.json"]
+    assert json.loads(Path("r.json").read_text())["verdict"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["later.json"], "later.json:2: schema 2 is not one that this release reads"),
+        (["labtop"], "not a shipped suite (laptop, p3-nightly); did you mean 'laptop'?"),
+        (["laptop", "--upload", "bucket"], "--upload: expected s3://BUCKET/PREFIX"),
+        (["laptop", "--output", "s3://b"], "--output is a local folder"),
+        (["laptop", "--output", "later.json"], "cannot create the folder"),
+        (["laptop", "--history", "absent"], "no such folder"),
+        (["laptop", "--image", "a:1", "--image", "a:2"], "several images need names"),
+        (["laptop", "--hostfile", "later.json"], "no entry is launched by mpirun"),
+        (["laptop", "--launcher-option=-q"], "apply to no entry"),
+        (["laptop", "--framework-version", "new"], "not a PEP 440 version"),
+        (["laptop", "--resume"], "has no unfinished night of 'laptop'"),
+        (["later.json", "--report", "later.json"], "--report would replace later.json"),
+    ],
+)
+def test_bad_usage(words, message):
+    write("later.json", {"schema": 2, "new": True})
+    assert message in refusal("suite", *words)
+
+
+def test_the_sample_of_schema_1_opens_however_it_was_saved():
+    def shape(path):
+        return [
+            line
+            for line in trainbench("suite", path, "--dry-run").stdout.splitlines()
+            if line[0] == "#"
+        ]
+
+    expected = shape(SAMPLE)
+    assert len(expected) == 19
+    assert expected[-1] == "# 19/19 in a container, mnist-mlp: within 30m"
+    assert sum("skipped" in line for line in expected) == 1
+    for name, encode in ENCODINGS.items():
+        assert shape(write(name, encode(SAMPLE.read_text()))) == expected
+
+
+def test_the_p3_nightly_runs_on_one_node_and_on_four():
+    lines = commands("p3-nightly", "--hostfile", write("my hosts", "a slots=8\n"))
+    assert [after(words, "-np") for words in lines] == ["8", "32"] * 3
+    assert {after(words, "--hostfile") for words in lines} == {str(Path("my hosts").resolve())}
+    assert (after(lines[0], "--batch-size"), after(lines[0], "--device")) == ("128", "cuda")
+    words = commands("p3-nightly", "--launcher", "srun", "--launcher-option=--partition=gpu")[1]
+    assert {"--nodes=4", "--ntasks-per-node=8", "--mpi=pmix", "--partition=gpu"} < set(words)
+    assert "--mca" not in words
+    assert not Path("results").exists()
+
+
+def test_users_text_reaches_commands_as_it_is():
+    folder = Path(HOSTILE)
+    write(folder / "figure", "total images/sec: 500\n")
+    shows = ["sh", "-c", f'printf %s "$0|$V" > seen; {prints(500)}', HOSTILE[:-7]]
+    suite(
+        {"name": HOSTILE, "command": shows, "environment": {"V": HOSTILE}},
+        {"name": "../../up", "command": "cat {folder}/figure"},
+        path=folder / "suite.json",
+        thresholds="../floor.json",
+        labels={"note": HOSTILE},
+    )
+    words = ["suite", folder / "suite.json", "--output", folder / "out", "--report", "r.html"]
+    result = json.loads(trainbench(*words, "--json").stdout)
+    assert Path("seen").read_text() == f"{HOSTILE[:-7]}|{HOSTILE}"
+    assert [stored["labels"]["note"] for stored in records(result)] == [HOSTILE] * 2
+    assert all(Path(entry["log"]).parent.parent == folder / "out" for entry in result["entries"])
+    assert "<script>" not in Path("r.html").read_text()
+
+    # What --dry-run prints does the same in a shell, once the night's folder is there.
+    Path("seen").unlink()
+    script = trainbench("suite", folder / "suite.json", "--dry-run").stdout
+    log = next(word for word in shlex.split(script, comments=True) if word.endswith(".log"))
+    Path(log.lstrip(">")).parent.mkdir(parents=True)
+    subprocess.run(["sh", "-ec", script], check=True)
+    assert Path("seen").read_text() == f"{HOSTILE[:-7]}|{HOSTILE}"
+    assert not list(Path().rglob("owned"))
+
+
+def test_a_shells_own_braces_are_left_alone():
+    suite(
+        {
+            "name": "x",
+            "command": "model=500; echo ${model} | awk '{print \"total images/sec: \" $1}'",
+        }
+    )
+    night()
+
+
+def test_a_suite_without_entries_is_one_matrix():
+    write("s.json", {"schema": 1, "models": ["mnist-mlp", "resnet50"], "timeout": 90})
+    assert [words[:5] for words in commands("s.json")] == [
+        [PROGRAM, "run", model, "--timeout", "90s"] for model in ("mnist-mlp", "resnet50")
+    ]
