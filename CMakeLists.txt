@@ -8,7 +8,6 @@ string(REGEX MATCH "^GNU 12" is_ci_compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CX
 string(COMPARE NOTEQUAL "${is_ci_compiler}" "" is_ci_compiler)
 option(TRAINBENCH_WERROR "Treat compiler warnings as errors" ${is_ci_compiler})
 
-include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 include(cmake/cuda.cmake)
@@ -29,6 +28,7 @@ add_subdirectory(results)
 add_subdirectory(thresholds)
 add_subdirectory(launch)
 add_subdirectory(cli)
+include(cmake/packaging.cmake)
 
 if(TRAINBENCH_TESTS)
   enable_testing()

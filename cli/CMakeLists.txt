@@ -12,6 +12,7 @@ add_executable(trainbench
   allreduce.cpp
   check.cpp
   compare.cpp
+  completion.cpp
   history.cpp
   data.cpp
   doctor.cpp
@@ -30,4 +31,3 @@ add_executable(trainbench
   upload.cpp
 )
 target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_jobs tb_launch tb_thresholds)
-install(TARGETS trainbench)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "results/console.h"
 #include "results/release.h"
 #include "results/verdict.h"
@@ -22,6 +23,11 @@ int run_program(const Strings& words) {
   }
   if (words == Strings{"--version"}) {
     print_output(fmt::format("trainbench {}\n", release()));
+    return 0;
+  }
+  if (!words.empty() && words.front() == "--complete") {
+    for (const std::string& word : complete(program, {words.begin() + 1, words.end()}))
+      print_output(word + "\n");
     return 0;
   }
   return run_command_line(program, words);

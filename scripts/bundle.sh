@@ -22,7 +22,7 @@ for program in $built/bin/{trainbench,ops_bench,training_test,gpu_ops_test,devic
 done
 find $built/lib/trainbench -name 'libtrainbench_cuda*.so' -exec cp {} $bundle/lib/trainbench/ \;
 find build/v100/lib/trainbench -name 'libtrainbench_cuda12.so' -exec cp -n {} $bundle/lib/trainbench/ \; 2>/dev/null || true
-cp -r $built/share/trainbench/tables $bundle/share/trainbench/
+cp -r $built/share/trainbench/* $bundle/share/trainbench/
 cp bench/{gpu-acceptance.sh,parity.py,side_by_side.py,torch_models.py,torch_peer.py} $bundle/bench/
 cp LICENSE $bundle/
 

@@ -18,7 +18,7 @@ while IFS= read -r file; do
   [[ -f $file ]] || continue
   case $file in
     *.h | *.cpp | *.cu | *.cuh) cpp+=("$file") ;;
-    *.sh | .ci/run) shell+=("$file") ;;
+    *.sh | *.bash | .ci/run) shell+=("$file") ;;
     tests/*.py) all_python+=("$file") ;;
     *.py) all_python+=("$file") typed_python+=("$file") ;;
   esac

@@ -16,7 +16,8 @@ set(TRAINBENCH_CUDA_LIBRARIES ${CUDART_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY}
 
 add_library(trainbench_cuda MODULE dependencies.cpp ${kernels})
 set_target_properties(trainbench_cuda PROPERTIES
-  OUTPUT_NAME trainbench_cuda${TRAINBENCH_CUDA_MAJOR} LINKER_LANGUAGE CXX)
+  OUTPUT_NAME trainbench_cuda${TRAINBENCH_CUDA_MAJOR} LINKER_LANGUAGE CXX
+  INSTALL_RPATH_USE_LINK_PATH ON)
 set(flags --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills -Xfatbin=-compress-all)
 if(TRAINBENCH_WERROR)
   list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error)
