@@ -15,10 +15,10 @@ set_target_properties(trainbench PROPERTIES
   INSTALL_RPATH "$ORIGIN/../${carried}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS trainbench RUNTIME_DEPENDENCY_SET needed RUNTIME DESTINATION bin)
 install(RUNTIME_DEPENDENCY_SET needed
-  LIBRARY DESTINATION ${carried} COMPONENT libraries EXCLUDE_FROM_ALL
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|util|mpi)\\.so"
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|util|mpi)[.]so"
   # A host's MPI and cuDNN share these with us, and may need newer ones than this system has.
-  POST_EXCLUDE_REGEXES "^(/usr)?/lib[^/]*/(.*/)?lib(stdc\\+\\+|gcc_s|z)\\.so")
+  POST_EXCLUDE_REGEXES "^(/usr)?/lib[^/]*/(.*/)?lib(stdc[+][+]|gcc_s|z)[.]so"
+  LIBRARY DESTINATION ${carried} COMPONENT libraries EXCLUDE_FROM_ALL)
 install(CODE "
   file(GLOB libraries \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${carried}/*\")
   find_program(PATCHELF patchelf REQUIRED)
