@@ -18,12 +18,24 @@ namespace {
   throw InputError("cannot read: {}", std::generic_category().message(errno));
 }
 
+// Without O_NONBLOCK, opening a FIFO waits for a writer.
+int open_to_read(const std::string& path) {
+  return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
 }  // namespace
+
+void read_ahead(const std::string& path) {
+  constexpr off_t kBytes = 1 << 20;
+  const int file = open_to_read(path);
+  if (file < 0) return;
+  ::posix_fadvise(file, 0, kBytes, POSIX_FADV_WILLNEED);
+  ::close(file);
+}
 
 std::string_view FileReader::read(const std::string& path, int64_t wanted) {
   constexpr size_t kKeptBytes = size_t{32} << 20;
-  // Without O_NONBLOCK, opening a FIFO waits for a writer.
-  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  const int file = open_to_read(path);
   if (file < 0) fail();
   const std::unique_ptr<const int, void (*)(const int*)> closer(
       &file, [](const int* number) { ::close(*number); });

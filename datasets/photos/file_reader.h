@@ -9,6 +9,9 @@ namespace trainbench::photos {
 
 constexpr int64_t kMaxFileBytes = int64_t{512} << 20;
 
+// Has the kernel start on a file that will soon be read. Any error is left for that read.
+void read_ahead(const std::string& path);
+
 class FileReader {
  public:
   // At most the first `wanted` bytes, valid until the next call. Throws an InputError that gives

@@ -123,6 +123,9 @@ class Loader final : public Split {
       ++busy_;
       lock.unlock();
       try {
+        // The disk works on this thread's later photo while it decodes this one.
+        const size_t later = place + (2 * threads_);
+        if (later < slots_.size()) read_ahead(index_->path(slots_[later].index));
         fill(slot, pixels, tools);
       } catch (...) {
         slot.error = std::current_exception();

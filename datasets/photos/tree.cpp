@@ -137,6 +137,7 @@ std::optional<Tree> find_tree(const std::filesystem::path& folder, int threads) 
     tree.evaluation = index_split(*evaluation, true, threads, tree);
     if (!tree.evaluation) refuse_empty(*evaluation);
   }
+  tree.strays.add(top.listing.strays);
   for (const std::string& name : top.listing.folders) {
     const std::string other = path + "/" + name;
     if ((train && other == train->path) || (evaluation && other == evaluation->path)) continue;
