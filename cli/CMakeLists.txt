@@ -30,4 +30,4 @@ add_executable(trainbench
   train.cpp
   upload.cpp
 )
-target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_jobs tb_launch tb_thresholds)
+target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_jobs tb_launch tb_suites tb_thresholds)

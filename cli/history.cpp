@@ -25,7 +25,7 @@ void declare_judgement(Command& command, HistoryOptions& options) {
 
 std::string store(const Decision& decision, const std::string& place) {
   if (!is_s3_url(place)) return write_decision(decision, place);
-  const TemporaryFolder scratch;
+  const ScratchFolder scratch;
   const std::filesystem::path file = write_decision(decision, scratch.path());
   copy_to_s3(scratch.path(), place);
   return s3_folder(place) + "decisions/" + file.filename().string();

@@ -1,10 +1,6 @@
 trainbench_library(launch
-  SOURCES ab.cpp keeper.cpp lock.cpp process.cpp s3.cpp upload.cpp
-          suite/commands.cpp suite/execute.cpp suite/judge.cpp suite/launcher.cpp suite/night.cpp
-          suite/plan.cpp suite/run_suite.cpp suite/scaling.cpp suite/suite.cpp suite/values.cpp
-  LINKS tb_results tb_thresholds)
-
-trainbench_ship(suites ${PROJECT_SOURCE_DIR}/suites)
+  SOURCES ab.cpp keeper.cpp process.cpp
+  LINKS tb_results)
 
 trainbench_library(jobs
   SOURCES
@@ -26,3 +22,11 @@ trainbench_library(jobs
     sagemaker/sagemaker.cpp
     sagemaker/train.cpp
   LINKS tb_launch tb_thresholds)
+
+trainbench_library(suites
+  SOURCES lock.cpp s3.cpp upload.cpp
+          suite/commands.cpp suite/execute.cpp suite/judge.cpp suite/launcher.cpp suite/night.cpp
+          suite/plan.cpp suite/run_suite.cpp suite/scaling.cpp suite/suite.cpp suite/values.cpp
+  LINKS tb_jobs)
+
+trainbench_ship(suites ${PROJECT_SOURCE_DIR}/suites)

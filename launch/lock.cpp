@@ -4,7 +4,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <system_error>
 
 #include "base/clock.h"
@@ -41,19 +40,6 @@ FileLock::FileLock(const fs::path& path, double seconds)
 }
 
 FileLock::~FileLock() { ::close(descriptor_); }
-
-TemporaryFolder::TemporaryFolder() {
-  std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
-  std::string name = fs::absolute(error ? fs::path("/tmp") : parent) / "trainbench-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) fail(name, "create the folder", errno);
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
 
 void make_folder(const fs::path& folder) {
   std::error_code error;

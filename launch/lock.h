@@ -1,4 +1,4 @@
-// What keeps concurrent jobs apart: locks on files, and folders of their own.
+// Locks on files, which keep concurrent jobs out of each other's folders.
 #pragma once
 
 #include <filesystem>
@@ -19,20 +19,6 @@ class FileLock {
  private:
   int descriptor_;
   bool is_held_ = false;
-};
-
-// A new, private, temporary folder, removed with all that it holds.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
 };
 
 // With those above it. Throws InputError.

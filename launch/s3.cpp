@@ -20,7 +20,7 @@ constexpr double kMirrorWaitSeconds = 30;
 void transfer(const std::string& purpose, Strings words) {
   words.insert(words.begin(), {"aws", "s3"});
   words.emplace_back("--only-show-errors");
-  const TemporaryFolder scratch;
+  const ScratchFolder scratch;
   const fs::path log = scratch.path() / "aws.log";
   Exit exit;
   try {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "launch/job/client.h"
 #include "launch/lock.h"
 #include "results/store.h"
 
@@ -35,7 +36,7 @@ class Archive {
   Strings folders_;
   NamedValues<std::string> urls_;  // By mirror.
   std::list<FileLock> locks_;
-  std::list<TemporaryFolder> scratch_;
+  std::list<ScratchFolder> scratch_;
 };
 
 }  // namespace trainbench

@@ -102,7 +102,7 @@ void Upload::add_if_present(const std::string& key, const fs::path& file) {
 // One call for a tree of links, because the CLI takes about a second to start.
 void Upload::send(const std::string& url) const {
   if (items_.empty()) return;
-  const TemporaryFolder tree;
+  const ScratchFolder tree;
   for (const auto& [key, item] : items_) {
     const fs::path path = tree.path() / key;
     make_folder(path.parent_path());

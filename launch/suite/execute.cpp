@@ -2,7 +2,9 @@
 
 #include <fstream>
 
+#include "launch/job/outcome.h"
 #include "results/import/import.h"
+#include "thresholds/check.h"
 
 namespace trainbench {
 namespace {
@@ -32,6 +34,13 @@ Record only_record_in(const fs::path& file) {
 bool has_content(const fs::path& file) {
   std::error_code error;
   return fs::file_size(file, error) > 0 && !error;
+}
+
+// Such a run exits with 1 though nothing broke, and it is for the judge to fail it.
+bool missed_own_target(const Record& record) {
+  Report report = empty_check_report();
+  check_record(record, {}, report);
+  return report.verdict() == Verdict::kFail;
 }
 
 class Execution {
@@ -134,15 +143,12 @@ class Execution {
   void judge_launch(Record& record, double started_at) const {
     if (soundness(record) == Verdict::kPass) {
       check_date(record, started_at);
-      if (entry_.command.empty()) check_size(record);
+      if (entry_.command.empty()) require_size(record, run_.nodes, entry_.launcher.ranks_per_node);
     }
     if (exit_.timed_out) {
-      record.status = Status::kTimeout;
       const std::string limit = format_duration(entry_.timeout_seconds);
-      record.problems.insert(
-          record.problems.begin(),
-          {.code = "timeout", .message = "its time limit of " + limit + " was reached"});
-    } else if (exit_.status != 0) {
+      record = failed(std::move(record), "timeout", "its time limit of " + limit + " was reached");
+    } else if (exit_.status != 0 && !missed_own_target(record)) {
       explain_status(record);
     }
   }
@@ -181,17 +187,6 @@ class Execution {
                         fmt::format("its record dates from {}, before it was launched",
                                     format_time(*record.started_at)));
     }
-  }
-
-  void check_size(Record& record) const {
-    const auto require = [&](const char* field, int wanted) {
-      const std::string found = text_of(record.workload, field);
-      if (parse_real(found) == wanted) return;
-      record.invalidate("wrong_size", fmt::format("its record has {} {}, and the suite asks for {}",
-                                                  field, quote(found), wanted));
-    };
-    require("nodes", run_.nodes);
-    if (const auto ranks = entry_.launcher.ranks_per_node) require("ranks", run_.nodes * *ranks);
   }
 
   void file_away(Record& record) const {

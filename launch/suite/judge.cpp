@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "launch/job/outcome.h"
 #include "results/report/sections.h"
 #include "thresholds/check.h"
 
@@ -46,6 +47,12 @@ class NightJudge {
     report_.findings.push_back(std::move(finding));
   }
 
+  // For a result that has a record.
+  [[nodiscard]] bool has_limits(size_t index) const {
+    const auto& [run, record] = results_[index];
+    return !run->entry->thresholds.empty() || is_gated(*record, {});
+  }
+
   void judge_run(size_t index) {
     const auto& [run, record] = results_[index];
     if (!run->skipped.empty()) {
@@ -70,7 +77,7 @@ class NightJudge {
     }
     if (const std::string stale = expectations_.staleness(*record); !stale.empty()) {
       add(index, {.verdict = Verdict::kInvalid, .reason = stale});
-    } else if (!run->entry->thresholds.empty()) {
+    } else if (has_limits(index)) {
       check(index);
     }
   }
@@ -127,7 +134,7 @@ class NightJudge {
     }
     for (size_t i = 0; i < results_.size(); ++i) {
       const PlannedRun& run = *results_[i].run;
-      if (!results_[i].is_sound() || is_followed[i] || !run.entry->thresholds.empty()) continue;
+      if (!results_[i].is_sound() || is_followed[i] || has_limits(i)) continue;
       add(i, {.verdict = Verdict::kError,
               .reason = fmt::format(
                   "{}: nothing judges {}: it has no 'thresholds', and history does not follow it",
@@ -142,7 +149,7 @@ class NightJudge {
     }
     const PlannedRun& run = *results_[members.front()].run;
     finding.subject = run.configuration();
-    if (finding.verdict == Verdict::kInconclusive && !run.entry->thresholds.empty()) {
+    if (finding.verdict == Verdict::kInconclusive && has_limits(members.front())) {
       ++young_;
       for (const std::string& detail : finding.details)
         report_.notes.push_back(finding.subject + ": " + detail);

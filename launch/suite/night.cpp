@@ -1,6 +1,7 @@
 #include "launch/suite/night.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/digest.h"
 #include "base/files.h"
@@ -37,6 +38,14 @@ std::string tidy_slug(const std::string& text, size_t longest) {
   return words.empty() ? "run" : join(words, "-");
 }
 
+// A record is dated to the second, and history orders those of one second by their names.
+std::string group_for(const std::string& suite_name) {
+  const double now = current_time();
+  std::string name = unique_name(now, tidy_slug(suite_name, 40));
+  const auto milliseconds = static_cast<int>(1000 * std::fmod(now, 1));
+  return name.replace(name.rfind('-') + 1, 3, fmt::format("{:03}", milliseconds));
+}
+
 std::string random_end(const std::string& name) { return name.substr(name.rfind('-') + 1); }
 
 }  // namespace
@@ -48,7 +57,7 @@ struct Night::Unfinished {
 };
 
 Night::Night(const fs::path& results, const std::string& suite_name)
-    : results_(results), group_(unique_name(current_time(), tidy_slug(suite_name, 40))) {}
+    : results_(results), group_(group_for(suite_name)) {}
 
 // Newest first.
 std::vector<Night::Unfinished> Night::unfinished_nights(const std::string& suite_name,

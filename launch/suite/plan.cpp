@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "launch/lock.h"
+#include "launch/job/client.h"
 #include "launch/suite/commands.h"
 #include "results/image.h"
 
@@ -129,7 +129,9 @@ double size_of(const SuiteEntry& entry) {
 // Without --submit, `job` checks all that it can and only prints the specification.
 void check_job(Strings words) {
   words.erase(std::ranges::find(words, "--submit"));
-  const TemporaryFolder scratch;
+  const auto output = std::ranges::find(words, "--output");
+  words.erase(output, output + 2);
+  const ScratchFolder scratch;
   const std::filesystem::path log = scratch.path() / "log";
   const Exit exit = Supervisor().run({.words = words, .log = log, .output = "/dev/null"});
   if (exit.interrupted) throw InputError("interrupted");

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.program import record, trainbench, verdict, write
+from support.runs import MPIRUN, idx_folder
 from support.suites import (
     TINY,
     a_day_passes,
@@ -119,6 +120,15 @@ def test_nothing_unjudged_passes():
         thresholds=str(write("t", {"schema": 1, "tables": [{"metric": "score", "above": 6}]})),
     )
     night()
+
+
+@pytest.mark.parametrize("launcher", ["local", {"kind": "mpirun", "options": MPIRUN[1:]}])
+def test_a_runs_own_target_is_a_threshold(launcher):
+    options = [*TINY, "--data", idx_folder(), "--lr", 0, "--target-accuracy", 0.9]
+    suite({"models": "mnist-mlp", "options": options}, launcher=launcher, thresholds=[])
+    result = night(status=1)
+    assert [check["table"] for check in result["checks"]] == ["--target-accuracy"]
+    assert (result["problems"], result["series"][0]["verdict"]) == ([], "skipped")
 
 
 def test_scaling_efficiency():

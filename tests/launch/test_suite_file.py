@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.jobs import IMAGE, ROLE
 from support.program import PROGRAM, ROOT, refusal, trainbench, write
 from support.spellings import ENCODINGS
 from support.suites import night, prints, records, suite
@@ -55,6 +56,8 @@ def after(words, option):
         ('{M, "launcher": "mpirnu"}', "did you mean 'mpirun'?"),
         ('{M, "launcher": {"kind": "srun", "hostfile": "h"}}', "unknown key 'hostfile'"),
         ('{M, "launcher": {"kind": "mpirun", "hostfile": "h"}}', "there is no hostfile"),
+        ('{M, "launcher": "sagemaker"}', "job sagemaker: --role is required"),
+        ('{M, "launcher": "kubernetes"}', "--image"),
         ('{M, "launcher": "container"}', "a container needs 'images'"),
         ('{M, "thresholds": "absent.json"}', "absent.json: no such file"),
         ('{M, "thresholds": "quickstrat"}', "did you mean 'quickstart'?"),
@@ -134,6 +137,24 @@ def test_the_p3_nightly_runs_on_one_node_and_on_four():
     assert {"--nodes=4", "--ntasks-per-node=8", "--mpi=pmix", "--partition=gpu"} < set(words)
     assert "--mca" not in words
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("platform", "options", "expected"),
+    [
+        ("slurm", ["--partition", "gpu"], "--ntasks-per-node=8"),
+        ("kubernetes", ["--namespace", "ci"], "MPIJob"),
+        ("sagemaker", ["--role", ROLE, "--s3-output", "s3://b/jobs"], "ml.p3.16xlarge"),
+    ],
+)
+def test_a_schedulers_commands_are_those_of_job(platform, options, expected):
+    own = [f"--launcher-option={word}" for word in options]
+    words = commands("p3-nightly", "--launcher", platform, *own, "--image", IMAGE)[1]
+    assert words[:6] == [PROGRAM, "job", platform, "--submit", "--nodes", "4"]
+    assert after(words, options[0]) == options[1]
+    del words[words.index("--output") : words.index("--output") + 2]
+    specification = trainbench("job", platform, *words[4:]).stdout
+    assert all(text in specification for text in (expected, IMAGE, "NCCL_SOCKET_IFNAME", "1001"))
 
 
 def test_users_text_reaches_commands_as_it_is():

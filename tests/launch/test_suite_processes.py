@@ -1,5 +1,6 @@
 """Launchers, time limits, interruptions, and suites that run at once."""
 
+import contextlib
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from cluster import Cluster
 from support.program import PROGRAM, ROOT, record, refusal, write
 from support.runs import MPIRUN, codes
 from support.suites import (
@@ -80,7 +82,30 @@ def test_mpirun():
     # Oversubscribed or not, two nodes' worth of ranks on one host is no two-node result.
     crowded = {**MPI, "ranks_per_node": 1, "options": [*MPIRUN[1:], "--map-by", "slot"]}
     suite({**entry, "nodes": 2}, launcher=crowded, thresholds="t.json")
-    assert "nodes '1', and the suite asks for 2" in reasons(night(status=3))
+    assert "to have 2 nodes, but the run had 1" in reasons(night(status=3))
+
+
+def test_one_node_and_two_by_a_hostfile():
+    with contextlib.ExitStack() as stack:
+        try:
+            cluster = stack.enter_context(Cluster(2))
+        except (OSError, subprocess.CalledProcessError):
+            pytest.skip("network namespaces cannot be made here")
+        words = cluster.mpirun(slots=2)
+        enter, options = words[:4], words[5:-2]
+        launcher = {"kind": "mpirun", "options": options, "hostfile": words[-1]}
+        write("t.json", ANY_RATE)
+        entry = {"models": "mnist-mlp", "nodes": [1, 2], "options": TINY}
+        suite(entry, launcher=launcher, thresholds="t.json")
+        ran = subprocess.run(
+            [*enter, PROGRAM, "suite", "suite.json", "--json"], capture_output=True
+        )
+        assert ran.returncode == 0, ran.stderr
+    result = json.loads(ran.stdout)
+    one, two = records(result)
+    assert [host["name"] for host in two["hosts"]] == ["host1", "host2"]
+    rates = [stored["metrics"]["images_per_sec_per_node"] for stored in (one, two)]
+    assert result["scaling"][0]["value"] == pytest.approx(rates[1] / rates[0])
 
 
 @pytest.mark.parametrize(
