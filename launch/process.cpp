@@ -52,7 +52,7 @@ std::string last_line_of(const std::filesystem::path& log) {
   constexpr std::streamoff kTailBytes = 4096;
   constexpr size_t kLongest = 400;
   std::ifstream file(log, std::ios::binary | std::ios::ate);
-  file.seekg(std::max<std::streamoff>(0, std::streamoff(file.tellg()) - kTailBytes));
+  file.seekg(std::max<std::streamoff>(0, static_cast<std::streamoff>(file.tellg()) - kTailBytes));
   std::string last;
   for (std::string line; std::getline(file, line);) {
     // mpirun closes its messages with a rule.

@@ -90,7 +90,7 @@ Archive::Archive(const Strings& places) {
 fs::path Archive::claim_mirror(const std::string& url) {
   const std::string name = fmt::format("{}-{:08x}", slug(url.substr(kScheme.size())), digest(url));
   const fs::path cache = cache_home();
-  const fs::path mirror = cache / "trainbench/s3" / name;
+  fs::path mirror = cache / "trainbench/s3" / name;
   try {
     if (!cache.empty()) {
       make_folder(mirror);

@@ -29,9 +29,9 @@ Strings keys_of(const std::string& kind) {
 }
 
 // Adds the option unless the user's words have it.
-void add_default(Strings& words, const Strings& own, const Strings& option) {
+void add_default(Strings& list, const Strings& own, const Strings& option) {
   const std::string& first = option.front();
-  if (!option_in(own, first.substr(0, first.find('=')))) append(words, option);
+  if (!option_in(own, first.substr(0, first.find('=')))) append(list, option);
 }
 
 Strings mpirun_words(const SuiteLauncher& launcher, const SuiteLauncher::Placement& placement) {
@@ -139,8 +139,8 @@ std::optional<std::string> option_in(const Strings& words, std::string_view opti
   return std::nullopt;
 }
 
-void append(Strings& words, const Strings& more) {
-  words.insert(words.end(), more.begin(), more.end());
+void append(Strings& list, const Strings& more) {
+  list.insert(list.end(), more.begin(), more.end());
 }
 
 }  // namespace trainbench

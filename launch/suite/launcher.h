@@ -43,6 +43,6 @@ struct SuiteLauncher {
 // last word, and absent if the option is.
 std::optional<std::string> option_in(const Strings& words, std::string_view option);
 
-void append(Strings& words, const Strings& more);
+void append(Strings& list, const Strings& more);
 
 }  // namespace trainbench

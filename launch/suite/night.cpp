@@ -56,8 +56,8 @@ struct Night::Unfinished {
   bool is_recent = false;
 };
 
-Night::Night(const fs::path& results, const std::string& suite_name)
-    : results_(results), group_(group_for(suite_name)) {}
+Night::Night(fs::path results, const std::string& suite_name)
+    : results_(std::move(results)), group_(group_for(suite_name)) {}
 
 // Newest first.
 std::vector<Night::Unfinished> Night::unfinished_nights(const std::string& suite_name,

@@ -16,7 +16,7 @@ enum class Resume : uint8_t { kIfRecent, kAlways, kNever };
 class Night {
  public:
   // Names a new night under `results`, and touches nothing.
-  Night(const std::filesystem::path& results, const std::string& suite_name);
+  Night(std::filesystem::path results, const std::string& suite_name);
 
   // Makes the night's folder, or takes over that of an unfinished night with the same plan.
   // Throws InputError if that night is still running.
