@@ -12,6 +12,14 @@ constexpr int kSshPort = 22;
 // So that a job is gone in the end even if whoever submitted it is.
 constexpr int kSecondsKept = 86400;
 
+// sshd would start the ranks without the image's variables, which are part of what is measured.
+// The operator mounts its key in a folder that all may write, which sshd must not mind. That key
+// also serves as the host's, so that the image needs none.
+constexpr const char* kWorkerScript =
+    "export -p >/dev/shm/environment && mkdir -p /run/sshd && "
+    "exec /usr/sbin/sshd -De -o StrictModes=no -h /root/.ssh/id_rsa "
+    "-o 'ForceCommand=. /dev/shm/environment; eval \"$SSH_ORIGINAL_COMMAND\"'";
+
 Json list_of(Json item) { return Json().push(std::move(item)); }
 
 // The kubelet expands $(NAME) in commands and variables, and makes $$ one dollar sign.
@@ -35,10 +43,7 @@ class Manifest {
   }
 
   [[nodiscard]] Json mpi_job() const {
-    // The operator mounts its key in a folder that all may write, which sshd must not mind. That
-    // key also serves as the host's, so that the image needs none.
-    Json sshd = container(
-        {"/usr/sbin/sshd", "-De", "-o", "StrictModes=no", "-h", "/root/.ssh/id_rsa"}, true);
+    Json sshd = container({"/bin/sh", "-c", kWorkerScript}, true);
     sshd.add("readinessProbe", Json()
                                    .add("tcpSocket", Fields{{"port", kSshPort}})
                                    .add("periodSeconds", 2)
@@ -87,9 +92,6 @@ class Manifest {
       add({"--mca", "plm_rsh_args",
            "-o ConnectionAttempts=60 -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
            "-o LogLevel=ERROR"});
-      // sshd does not pass the image's variables on.
-      add({"-x", "PATH", "-x", "LD_LIBRARY_PATH"});
-      for (const auto& [name, value] : request_.environment) add({"-x", name});
     } else if (ranks > 1) {
       add({"--oversubscribe", "--mca", "plm_rsh_agent", "/bin/false"});
     }
@@ -97,14 +99,14 @@ class Manifest {
     RunLine run = request_.run;
     run.set_default("--output", "-");
     add(run.words());
-    std::ranges::transform(words, words.begin(), literal);
     return words;
   }
 
-  [[nodiscard]] Json container(const Strings& words, bool has_ranks) const {
+  [[nodiscard]] Json container(Strings words, bool has_ranks) const {
     Json json(Fields{{"name", "trainbench"},
                      {"image", request_.image},
                      {"imagePullPolicy", options_.pull_policy}});
+    std::ranges::transform(words, words.begin(), literal);
     json.add("command", words);
     Json variables;
     for (const auto& [name, value] : request_.environment) {

@@ -1,5 +1,7 @@
 #include "launch/job/slurm.h"
 
+#include <unistd.h>
+
 #include "base/files.h"
 #include "launch/job/client.h"
 
@@ -17,6 +19,16 @@ std::string literal_pattern(const std::string& path) {
   std::string pattern;
   for (const char c : path) pattern.append(c == special ? 2 : 1, c);
   return pattern;
+}
+
+// A default such as SQUEUE_PARTITION would hide our job from us.
+void forget_filters() {
+  Strings names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name = split(*entry, '=').front();
+    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) names.push_back(name);
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
 }
 
 Phase phase_of(const std::string& state) {
@@ -41,6 +53,7 @@ class Slurm final : public Platform {
   }
 
   void submit(Client& client) override {
+    forget_filters();
     // A file, unlike a line of the log, is there even if the job is killed.
     folder_.emplace(fs::absolute(options_.shared_folder) / (".trainbench-" + request_.name));
     request_.run.values("--output") = {record_path()};

@@ -86,11 +86,14 @@ class SageMaker final : public Platform {
   // mpirun gathers every rank's output on the first host.
   std::string log(Client& client) override {
     if (!has_log_) return "";
+    const std::string stream = name_ + "/algo-1-";
     const Reply reply =
         aws(client, {"logs", "filter-log-events", "--log-group-name", "/aws/sagemaker/TrainingJobs",
-                     "--log-stream-name-prefix", name_ + "/algo-1-"});
+                     "--log-stream-name-prefix", stream});
     std::string text;
     for (const Json& event : items_at(reply.json("no_answer"), {"events"})) {
+      // Not every service that speaks this protocol honours the prefix.
+      if (!text_at(event, {"logStreamName"}).starts_with(stream)) continue;
       text += text_at(event, {"message"}) + "\n";
     }
     return text;

@@ -174,7 +174,7 @@ class Nodes:
         (main,) = pod["spec"]["containers"]
         env = {
             "PATH": f"{Path(PROGRAM).parent}:/usr/bin:/bin",
-            "LD_LIBRARY_PATH": "/usr/lib",
+            "NCCL_IN_IMAGE": "yes",
             **SHARED_CORES,
         }
         env |= {"OMPI_MCA_rtc": "^hwloc", "OMPI_MCA_pml": "ob1"}
@@ -201,8 +201,17 @@ class Nodes:
         ]
         variables = [f"{name}={value}" for name, value in env.items()]
         mounts = [("/bin/false", "/usr/sbin/sshd")] if main["image"].startswith("no-sshd") else []
-        image = ("sh", "-c", 'mkdir /run/sshd; cd; exec "$@"', "sh")
-        words = machine.words("env", *variables, *image, *command, mounts=mounts)
+        image = ("sh", "-c", 'cd; exec "$@"', "sh")
+        words = machine.words(
+            "env",
+            "-i",
+            f"HOME={machine.home}",
+            "TMPDIR=/dev/shm",
+            *variables,
+            *image,
+            *command,
+            mounts=mounts,
+        )
         process = self.processes[name] = self.stack.enter_context(
             started(words, machine.folder / "log")
         )

@@ -115,6 +115,7 @@ def test_submit(nodes, count, ranks):
     record = stored_record()
     assert (record["workload"]["nodes"], record["workload"]["ranks"]) == (count, count * ranks)
     assert (record["labels"], record["environment"]["nccl_note"]) == (AWKWARD, AWKWARD["kubelet"])
+    assert record["environment"]["nccl_in_image"] == "yes"
     assert (record["build"]["image"], record["hardware"]["instance_type"]) == (IMAGE, "c5.large")
     assert not list(nodes.folder.glob("*/home/injected"))
 

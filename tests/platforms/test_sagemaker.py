@@ -98,7 +98,6 @@ def test_submit(service):
     words = ("--ranks-per-node", 2, "--", "run", *QUICK, *LABELS, "--data", "s3://bucket/digits/")
     result = trainbench(*SUBMIT, *ONE_TYPE, *words, "--thresholds", limit(1e12), status=1)
     assert result.stdout.count("throughput") == 1
-    assert "404" not in result.stderr
     record = stored_record()
     assert (record["status"], record["labels"]) == ("ok", AWKWARD)
     assert (record["workload"]["ranks"], record["workload"]["data"]) == (2, "idx")

@@ -134,11 +134,13 @@ def test_a_printed_script_can_gate_and_log_its_record(slurm):
 
 
 def test_submit(slurm, monkeypatch):
-    monkeypatch.setenv("SBATCH_REQUEUE", "1")
+    defaults = ("env", "SBATCH_REQUEUE=1", "SQUEUE_PARTITION=closed")
     comment = AWKWARD["shell"] + " #x"
     options = ("--nodes", 2, "--gpus-per-node", 2, "--name", "Night $(1)", "--timeout", "5m")
     extras = ("--sbatch", f"comment={comment}", "--env", f"NCCL_NOTE={AWKWARD['shell']}")
-    result = slurm.run(*SUBMIT, *options, *extras, "--", "run", *QUICK, *LABELS, "--series", ":")
+    result = slurm.run(
+        *defaults, *SUBMIT, *options, *extras, "--", "run", *QUICK, *LABELS, "--series", ":"
+    )
     assert result.stdout.count("throughput") == 1
     record = stored_record()
     assert [(host["name"], host["ranks"]) for host in record["hosts"]] == [
