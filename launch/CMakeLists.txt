@@ -6,6 +6,7 @@ trainbench_library(jobs
   SOURCES
     job/client.cpp
     job/job.cpp
+    job/job_log.cpp
     job/kubernetes.cpp
     job/kubernetes_manifest.cpp
     job/outcome.cpp

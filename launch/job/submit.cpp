@@ -4,11 +4,10 @@
 #include <csignal>
 #include <functional>
 
-#include "base/files.h"
 #include "launch/job/client.h"
+#include "launch/job/job_log.h"
 #include "launch/job/outcome.h"
 #include "results/console.h"
-#include "results/import/import.h"
 #include "results/time.h"
 
 namespace trainbench {
@@ -26,7 +25,7 @@ constexpr int kTries = 4;
 class Submission {
  public:
   Submission(Platform& platform, const JobRequest& request, std::FILE* stream)
-      : platform_(platform), request_(request), stream_(stream), client_(request.timeout_seconds) {}
+      : platform_(platform), request_(request), log_(stream), client_(request.timeout_seconds) {}
 
   Record run(const Record& planned) {
     start_and_wait();
@@ -137,9 +136,7 @@ class Submission {
       std::string text = platform_.log(client_);
       if (text.empty()) return;
       log_error_.clear();
-      if (!text.starts_with(std::string_view(log_).substr(0, shown_))) shown_ = 0;
-      log_ = std::move(text);
-      show_lines();
+      log_.update(std::move(text));
     } catch (const RunError& error) {
       log_error_ = error.what();
     }
@@ -153,46 +150,18 @@ class Submission {
     }
   }
 
-  // Write errors are ignored: the job and its record matter more than the reader of its log.
-  void show_lines() {
-    while (const size_t end = log_.find('\n', shown_) + 1) {
-      const std::string_view line = std::string_view(log_).substr(shown_, end - shown_);
-      // The record has a place of its own, and a log must not hold a second version of it.
-      const bool is_record = line.starts_with("{\"schema\":") && trim(line).ends_with('}');
-      if (!is_record) std::fwrite(line.data(), 1, line.size(), stream_);
-      shown_ = end;
-    }
-    std::fflush(stream_);
-  }
-
   std::optional<Record> recover() {
     std::optional<Record> record;
     const std::string trouble =
         attempt(kDownloadSeconds, [&] { record = platform_.stored_record(client_); });
     attempt(kLogSeconds, [&] { follow_log(); });
-    if (shown_ < log_.size()) log_ += '\n';
-    show_lines();
+    log_.close();
     if (!trouble.empty()) clues_.push_back(trouble);
-    if (!record) record = record_in_log();
-    return record;
-  }
-
-  std::optional<Record> record_in_log() {
-    if (log_.empty() && !log_error_.empty()) clues_.push_back("its log is missing: " + log_error_);
-    write_file(client_.file("log"), log_);
-    if (log_.find("\"metrics\"") != std::string::npos) {
-      try {
-        Record record = import_log(client_.file("log"), {.format = "trainbench"});
-        record.log.clear();
-        // Any other was pieced together from log lines.
-        if (text_of(record.workload, "engine") == "trainbench") return record;
-      } catch (const InputError& error) {
-        clues_.emplace_back(error.what());
-      }
+    if (log_.empty() && !log_error_.empty()) {
+      clues_.push_back("its log is missing: " + log_error_);
+      if (record) print_diagnostic("job", request_.name + ": " + clues_.back());
     }
-    const std::string last = last_line_of(client_.file("log"));
-    if (!last.empty()) clues_.push_back("its log ends: " + last);
-    return std::nullopt;
+    return record ? record : log_.find_record(client_.file("log"), clues_);
   }
 
   [[nodiscard]] Record conclude(std::optional<Record> record, const Record& planned) const {
@@ -219,7 +188,7 @@ class Submission {
 
   Platform& platform_;
   const JobRequest& request_;
-  std::FILE* stream_;
+  JobLog log_;
   Client client_;
   bool is_submitted_ = false;
   bool has_ended_ = false;
@@ -227,9 +196,7 @@ class Submission {
   std::optional<Problem> cause_;  // Why the job did not succeed.
   std::string input_error_;
   Strings clues_;  // To why there is no record.
-  std::string log_;
   std::string log_error_;
-  size_t shown_ = 0;
 };
 
 }  // namespace

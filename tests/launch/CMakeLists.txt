@@ -1,4 +1,4 @@
-trainbench_pytest(test_ab.py test_job.py test_job_submit.py test_train.py)
+trainbench_pytest(test_ab.py test_job.py test_job_sagemaker.py test_job_submit.py test_train.py)
 trainbench_pytest(test_s3.py test_suite.py test_suite_file.py test_suite_laptop.py
                   test_suite_processes.py)
 # Other tests would slow some of its nights and not others.

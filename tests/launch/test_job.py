@@ -6,25 +6,19 @@ import re
 import subprocess
 from pathlib import Path
 
-import botocore.session
 import pytest
-from botocore.validate import validate_parameters
 
-from support.jobs import AWKWARD, IMAGE, LABELS, LOOPBACK, QUICK, ROLE, container
+from support.jobs import (
+    AWKWARD,
+    IMAGE,
+    LABELS,
+    NEEDED,
+    SAGEMAKER,
+    printed,
+)
 from support.program import PROGRAM, refusal, trainbench, write
-from support.runs import idx_folder, stored_record
 
-SAGEMAKER = ("--role", ROLE, "--s3-output", "s3://bucket/jobs", "--instance-type", "p3.16xlarge")
-NEEDED = {
-    "slurm": (),
-    "kubernetes": ("--image", IMAGE),
-    "sagemaker": ("--image", IMAGE, *SAGEMAKER),
-}
 every_platform = pytest.mark.parametrize("platform", NEEDED)
-
-
-def printed(platform, *words):
-    return trainbench("job", platform, *NEEDED[platform], *words).stdout
 
 
 def directives(script):
@@ -39,39 +33,6 @@ def srun_words(script):
         ["bash", write("job.sh", script)], capture_output=True, env=env, check=True
     )
     return result.stdout.decode().split("\0")[:-1]
-
-
-def require_limits(shape, value):
-    """The upper limits, patterns and choices, which botocore leaves to the service."""
-    rules = shape.metadata
-    if "max" in rules:
-        assert (value if isinstance(value, int) else len(value)) <= rules["max"], shape.name
-    assert re.fullmatch(rules.get("pattern", "(?s).*"), str(value)), (shape.name, value)
-    assert value in rules.get("enum", [value]), shape.name
-    if shape.type_name == "structure":
-        for name, member in value.items():
-            require_limits(shape.members[name], member)
-    elif shape.type_name == "list":
-        for item in value:
-            require_limits(shape.member, item)
-    elif shape.type_name == "map":
-        for key, item in value.items():
-            require_limits(shape.key, key)
-            require_limits(shape.value, item)
-
-
-@pytest.fixture(scope="module")
-def valid_request():
-    service = botocore.session.Session().get_service_model("sagemaker")
-    shape = service.operation_model("CreateTrainingJob").input_shape
-
-    def make(*words):
-        request = json.loads(printed("sagemaker", *words))
-        validate_parameters(request, shape)
-        require_limits(shape, request)
-        return request
-
-    return make
 
 
 @every_platform
@@ -140,11 +101,11 @@ def test_what_a_platform_cannot_do_is_refused(words, message):
 @pytest.mark.parametrize(
     "text", ["Nightly ResNet_50 (p3)", "2.6.0", "é\n", "a" * 35 + "-" + "b" * 99]
 )
-def test_names_are_valid_and_unique(text, valid_request):
+def test_names_are_valid_and_unique(text):
     words = ("--name", text, "--nodes", 10000, "resnet50")
     name = json.loads(printed("kubernetes", *words))["metadata"]["name"]
     assert re.fullmatch(r"[a-z][a-z0-9-]{0,61}[a-z0-9]", f"{name}-worker-9999")
-    other = valid_request(*words)["TrainingJobName"]
+    other = json.loads(printed("sagemaker", *words))["TrainingJobName"]
     assert other != name
     assert other[:-12] == name[:-12]
 
@@ -237,51 +198,3 @@ def test_several_nodes_are_an_mpi_job():
         "name": "volume-1",
         "persistentVolumeClaim": {"claimName": "sets"},
     }
-
-
-def test_training_job_request(valid_request):
-    options = ("--nodes", 4, "--timeout", "45m", "--env", "NCCL_DEBUG=INFO", "--ranks-per-node", 4)
-    network = ("--subnet", "subnet-1", "--security-group", "sg-1")
-    request = valid_request(
-        *options, *network, "--", "resnet50", "--data", "s3://sets/a/", "--no-fuse"
-    )
-    assert request["ResourceConfig"]["InstanceType"] == "ml.p3.16xlarge"
-    assert request["ResourceConfig"]["InstanceCount"] == 4
-    assert request["StoppingCondition"] == {"MaxRuntimeInSeconds": 2700}
-    assert "RetryStrategy" not in request
-    assert request["Environment"] == {"NCCL_DEBUG": "INFO"}
-    (channel,) = request["InputDataConfig"]
-    assert channel["ChannelName"] == "data"
-    assert channel["DataSource"]["S3DataSource"]["S3Uri"] == "s3://sets/a/"
-    assert request["HyperParameters"] == {
-        "model": "resnet50",
-        "no_fuse": "true",
-        "image": IMAGE,
-        "instance_type": "p3.16xlarge",
-        "sagemaker_mpi_num_of_processes_per_host": "4",
-    }
-
-
-@pytest.mark.parametrize("series", ["null", '"a"', "['a']", "a\nb"])
-def test_text_comes_through_hyperparameters(series, valid_request):
-    request = valid_request("--", *QUICK, "--series", series, *LABELS)
-    base = container("ml", request["HyperParameters"])
-    trainbench("train", env={"SAGEMAKER_BASE_DIR": base})
-    record = stored_record(base / "output/data/record.json")
-    assert (record["series"], record["labels"]) == (series, AWKWARD)
-
-
-@pytest.mark.parametrize("length", [("--epochs", 1), ("--steps", 1)])
-def test_metric_definitions_read_the_log(length, valid_request):
-    request = valid_request("--ranks-per-node", 2, "--", *QUICK[:-2], "--batch-size", 8, *length)
-    base = container("ml", request["HyperParameters"], channels=["training"])
-    idx_folder(base / "input/data/training")
-    log = trainbench("train", env={"SAGEMAKER_BASE_DIR": base, **LOOPBACK}).stdout
-    metrics = stored_record(base / "output/data/record.json")["metrics"]
-    for definition in request["AlgorithmSpecification"]["MetricDefinitions"]:
-        name = definition["Name"].removesuffix("_percent")
-        scale = 1 if name == definition["Name"] else 100
-        found = [float(text) for text in re.findall(definition["Regex"], log)]
-        expected = [scale * metrics[name]] if name in metrics else []
-        assert found == pytest.approx(expected, abs=0.051 if "projected" in name else 0.0051), name
-        assert name in metrics or name.endswith("epoch_seconds")

@@ -82,6 +82,12 @@ def test_the_record_is_the_authority(rate, status):
     assert codes(stored_record(), "warning") == ["job_failed"]
 
 
+def test_a_missed_target_fails_without_a_table():
+    missed = record(workload={"ranks": 1, "target_accuracy": 0.9}, metrics={"eval_accuracy": 0.5})
+    job("Complete", missed)
+    trainbench(*SUBMIT, "--", *QUICK, "--target-accuracy", 0.9, status=1)
+
+
 def test_by_default_the_record_is_standard_output():
     job("Complete", "first", SOUND)
     result = trainbench(*SUBMIT[:-2], "--", *QUICK)

@@ -1,6 +1,7 @@
 """SageMaker's container contract on one host. tests/platforms has several."""
 
 import json
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -181,3 +182,27 @@ def test_sigterm_reaches_the_ranks(ranks):
     # The ranks' own record, which they had time to complete.
     assert codes(stored_record(RECORD)) == ["interrupted"]
     assert "SIGTERM" in FAILURE.read_text()
+
+
+@pytest.mark.parametrize("ranks", ["1", "2"])
+def test_a_stopped_job_resumes(ranks):
+    container("ml", {**QUICK, "steps": "1000000000", "log_format": "tf", RANKS: ranks})
+    Path("ml/checkpoints").mkdir()
+    with started([PROGRAM, "train"], "log", ENV) as process:
+        eventually(lambda: "images/sec" in Path("log").read_text())
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 3
+    step = int(re.search(r"wrote the checkpoint of step (\d+)", Path("log").read_text())[1])
+    assert train(steps=str(step + 3), **{RANKS: ranks})["metrics"]["resumed_at_step"] == step
+
+
+def test_a_missed_target_is_the_failure():
+    idx_folder("ml/input/data/training")
+    train(status=1, channels=["training"], target_accuracy="100%")
+    assert "accuracy" in FAILURE.read_text()
+
+
+def test_the_debuggers_configuration_reaches_the_run():
+    config = write("hook.json", {"LocalPath": "ml/output/tensors"})
+    train(env={"SMDEBUG_CONFIG_FILE_PATH": config}, **{RANKS: "2"})
+    assert "loss" in trainbench("tensors", "ml/output/tensors").stdout

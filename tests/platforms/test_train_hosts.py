@@ -157,6 +157,18 @@ def test_sigterm(make, hosts):
     assert job.cluster.processes() == []
 
 
+def test_sigterm_leaves_a_checkpoint(make):
+    job = make()
+    Path("ml-1/checkpoints").mkdir(parents=True)
+    endless(job, log_format="tf")
+    eventually(lambda: "images/sec" in Path("log-1").read_text())
+    for host in (2, 1):
+        job.processes[host].send_signal(signal.SIGTERM)
+    job.expect(3, 0)
+    assert "wrote the checkpoint" in Path("log-1").read_text()
+    assert list(Path("ml-1/checkpoints").iterdir())
+
+
 def test_a_follower_is_lost(make):
     job = make()
     endless(job)

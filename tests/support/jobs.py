@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from support.program import write
+from support.program import trainbench, write
 
 QUICK = ("mnist-mlp", "--device", "cpu", "--threads", "1", "--warmup", "0", "--steps", "5")
 ENDLESS = (*QUICK[:-1], "1000000000")
@@ -29,6 +29,16 @@ LOOPBACK = {
 }
 IMAGE = "registry.example/pytorch-training:2.6.0-cpu-py312"
 ROLE = "arn:aws:iam::123456789012:role/nightly"
+SAGEMAKER = ("--role", ROLE, "--s3-output", "s3://bucket/jobs", "--instance-type", "p3.16xlarge")
+NEEDED = {
+    "slurm": (),
+    "kubernetes": ("--image", IMAGE),
+    "sagemaker": ("--image", IMAGE, *SAGEMAKER),
+}
+
+
+def printed(platform, *words):
+    return trainbench("job", platform, *NEEDED[platform], *words).stdout
 
 
 def limit(rate):
