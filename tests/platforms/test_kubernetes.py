@@ -12,7 +12,18 @@ import pytest
 from cluster import Cluster
 from platforms.control_plane import Api
 from platforms.nodes import JOBS, MPI_JOBS, Nodes
-from support.jobs import AWKWARD, ENDLESS, IMAGE, LABELS, QUICK, eventually, limit, started
+from support.jobs import (
+    AWKWARD,
+    ENDLESS,
+    IMAGE,
+    LABELS,
+    QUICK,
+    eventually,
+    limit,
+    sound_node_counts,
+    started,
+    two_node_suite,
+)
 from support.program import PROGRAM, trainbench
 from support.runs import codes, stored_record
 
@@ -143,6 +154,11 @@ def test_a_failed_gate_is_not_retried(nodes, count):
         == "ok"
     )
     kubectl("delete", name)
+
+
+def test_as_a_suites_launcher():
+    trainbench("suite", two_node_suite("kubernetes"), "--image", IMAGE)
+    assert sound_node_counts() == [1, 2]
 
 
 def test_a_broken_run_keeps_its_own_record():

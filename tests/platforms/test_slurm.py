@@ -20,7 +20,9 @@ from support.jobs import (
     eventually,
     is_training,
     limit,
+    sound_node_counts,
     started,
+    two_node_suite,
 )
 from support.program import PROGRAM, trainbench, write
 from support.runs import codes, stored_record
@@ -183,6 +185,11 @@ def test_failures_name_their_cause(slurm, words, code, message):
     slurm.run(*SUBMIT, *words, status=3)
     assert codes(stored_record()) == [code]
     assert message in stored_record()["problems"][0]["message"]
+
+
+def test_as_a_suites_launcher(slurm):
+    slurm.run(PROGRAM, "suite", two_node_suite({"kind": "slurm", "ranks_per_node": 2}))
+    assert sound_node_counts() == [1, 2]
 
 
 def test_a_job_that_never_starts_is_cancelled(slurm):

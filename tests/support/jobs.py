@@ -1,6 +1,7 @@
 """What the tests of `job` and `train` share."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -45,6 +46,18 @@ def limit(rate):
     """A table that asks for this many images a second."""
     tables = [{"metric": "images_per_sec", "above": rate}]
     return write(f"above-{rate:.0f}.json", {"schema": 1, "tables": tables})
+
+
+def two_node_suite(launcher, **more):
+    entry = {"models": QUICK[0], "nodes": [1, 2], "options": QUICK[1:]}
+    suite = {"launcher": launcher, "thresholds": limit(1).name, "entries": [entry], **more}
+    return write("suite.json", {"schema": 1, "name": "night", **suite})
+
+
+def sound_node_counts():
+    """Of the records that a suite left."""
+    found = [json.loads(path.read_text()) for path in Path("results").rglob("*.json")]
+    return sorted(one["workload"]["nodes"] for one in found if one.get("status") == "ok")
 
 
 def container(base, hyperparameters, hosts=("algo-1",), host="algo-1", channels=()):
