@@ -57,6 +57,10 @@ class Platform {
 // A name that no other job has, and that is valid on every platform with "-worker-N" after it.
 std::string job_name(std::string_view text);
 
+// Words to put before a rank's, for a record that goes to the log. As two streams, what follows
+// the record can reach the log in the middle of it.
+Strings in_one_stream();
+
 // The GPUs of an EC2 instance type; nothing for a type that has none, or is not known.
 std::optional<int> gpus_of_instance(std::string_view type);
 

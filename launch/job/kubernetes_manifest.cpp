@@ -84,9 +84,9 @@ class Manifest {
       words.insert(words.end(), more.begin(), more.end());
     };
     if (ranks > 1) {
-      // As two streams, a long record and the summary after it could cut into one another.
-      add({"mpirun", "--allow-run-as-root", "-np", std::to_string(ranks), "--bind-to", "none",
-           "--merge-stderr-to-stdout"});
+      // Without -q, mpirun's banner about a failed rank could cut into the record.
+      add({"mpirun", "-q", "--allow-run-as-root", "-np", std::to_string(ranks), "--bind-to",
+           "none"});
     }
     if (request_.nodes > 1) {
       add({"--mca", "plm_rsh_args",
@@ -95,6 +95,7 @@ class Manifest {
     } else if (ranks > 1) {
       add({"--oversubscribe", "--mca", "plm_rsh_agent", "/bin/false"});
     }
+    add(in_one_stream());
     add({request_.program.empty() ? "trainbench" : request_.program});
     RunLine run = request_.run;
     run.set_default("--output", "-");

@@ -109,8 +109,7 @@ std::string sbatch_script(const JobRequest& request, const SlurmOptions& options
     launcher.push_back(std::move(word));
   }
   if (request.run.value("--output") == "-") {
-    // As two streams, the summary can reach the log in the middle of the record.
-    launcher.insert(launcher.end(), {"sh", "-c", "exec \"$@\" 2>&1", "sh"});
+    for (std::string& word : in_one_stream()) launcher.push_back(std::move(word));
   }
   return script + fmt::format("exec {} \\\n  {} {}\n", bash_words(launcher), bash_word(program),
                               bash_words(request.run.words()));

@@ -162,7 +162,9 @@ def test_as_a_suites_launcher():
 
 
 def test_a_broken_run_keeps_its_own_record():
-    trainbench(*SUBMIT, "--nodes", 2, "--image", IMAGE, "--", *QUICK, "--data", "absent", status=3)
+    trainbench(
+        *SUBMIT, "--nodes", 2, "--image", IMAGE, "--", *QUICK, *LABELS, "--data", "absent", status=3
+    )
     assert codes(stored_record()) == ["bad_input"]
 
 
