@@ -6,6 +6,7 @@
 #include "cli/measuring.h"
 #include "cli/run_summary.h"
 #include "datasets/dataset.h"
+#include "harness/capture/settings.h"
 #include "harness/checkpoint.h"
 #include "models/model.h"
 #include "results/console.h"
@@ -88,7 +89,7 @@ void declare_capture(Command& command, CaptureOptions& options) {
   const auto add = [&](const char* option, const char* value_name, const char* parameter,
                        const char* help) {
     command.add(option, value_name, help, [&options, parameter](const std::string& text) {
-      check_capture_parameter(parameter, text);
+      CaptureSettings().set(parameter, text);  // To refuse a bad value by the option's name.
       options.parameters.emplace_back(parameter, text);
     });
   };

@@ -31,9 +31,6 @@ struct CapturePlan {
   Strings notes;  // On what the configuration asks for and will not get.
 };
 
-// Throws the InputError that plan_capture would for this value of a parameter.
-void check_capture_parameter(const std::string& name, const std::string& value);
-
 // Nothing if no capture was asked for. Throws InputError.
 std::optional<CapturePlan> plan_capture(const CaptureOptions& options, bool is_training);
 
