@@ -49,8 +49,7 @@ def main() -> None:
         print(f"a step on an unshaped link takes {compute:.2f} s")
         print("link (MB/s)  allreduce alone (s)  step (s)  model (s)  hidden")
         for share in options.shares:
-            # Open MPI's in-place sum takes twice as long as sending the gradients once.
-            rate = 2 * GRADIENT_BYTES / (share * compute)
+            rate = GRADIENT_BYTES / (share * compute)
             cluster.shape(rate)
             size = [f"--{end}-bytes={GRADIENT_BYTES}" for end in ("min", "max")]
             alone = metrics(cluster, options.trainbench, "allreduce", *size, "--iterations=1")

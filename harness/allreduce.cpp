@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/pulse.h"
+#include "harness/revision.h"
 
 namespace trainbench {
 namespace {
@@ -64,7 +65,8 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
 void sweep_allreduce(Session& session, const SweepOptions& options,
                      const std::function<void(const AllreduceSample&)>& on_sample) {
   World& world = session.world;
-  const Fields sweep = {{"min_bytes", options.min_bytes},
+  const Fields sweep = {{"revision", kRevision},
+                        {"min_bytes", options.min_bytes},
                         {"max_bytes", options.max_bytes},
                         {"factor", options.factor}};
   session.journal.edit([&](Record& record) { record.workload.update(sweep); });

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "harness/revision.h"
 #include "results/text.h"
 
 namespace trainbench {
 namespace {
 
-// Raise it with each release that changes trainbench's own speed.
-constexpr int kRevision = 2;
 constexpr int64_t kEndless = int64_t{1} << 60;
 
 Dataset open_data(const RunOptions& options, const Model& model, const Sharding& sharding,

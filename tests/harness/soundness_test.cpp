@@ -3,9 +3,9 @@
 #include <array>
 
 #include "harness/environment.h"
+#include "harness/job.h"
 #include "harness/threads.h"
 #include "harness/timing.h"
-#include "models/model.h"
 
 namespace trainbench {
 namespace {
@@ -81,10 +81,15 @@ TEST(Environment, KeepsSettingsAndDropsSecrets) {
 }
 
 TEST(Recipes, ResNet50ScalesAndWarmsUp) {
-  const auto factor = resnet50().scale_and_warm_up;
-  EXPECT_DOUBLE_EQ(factor({0, 1000, 1024}), 4.0 / 5000);
-  EXPECT_DOUBLE_EQ(factor({9000, 1000, 1024}), 4);
-  EXPECT_DOUBLE_EQ(factor({0, 1, 65536}), 0.32);
+  const auto rate = [](int64_t step, int64_t epoch_steps, int64_t batch) {
+    const RunOptions options{
+        .model = "resnet50", .batch_size = batch, .epoch_size = epoch_steps * batch};
+    return Job(options, Device(), World()).learning_rate(step);
+  };
+  EXPECT_DOUBLE_EQ(rate(0, 1000, 1024), 0.4 / 5000);
+  EXPECT_DOUBLE_EQ(rate(9000, 1000, 1024), 0.4);
+  EXPECT_DOUBLE_EQ(rate(60000, 1000, 1024), 0.004);
+  EXPECT_DOUBLE_EQ(rate(0, 1, 65536), 0.032);
 }
 
 }  // namespace

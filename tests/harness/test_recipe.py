@@ -50,12 +50,6 @@ def test_a_recipe_matches_pytorch(words, factor):
     assert record["metrics"]["learning_rate"] == pytest.approx(0.1 * factor(STEPS - 1))
 
 
-def test_the_resnet_recipe_warms_up_a_scaled_rate():
-    words = ("--image-size=32", "--classes=8", "--batch-size=2", "--epoch-size=64", "--warmup=0")
-    record = run("resnet50", *words, "--steps=2")
-    assert record["metrics"]["learning_rate"] == pytest.approx(0.1 * 2 / 256 * 2 / (5 * 32))
-
-
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_predictions_and_top_five_match_pytorch(ranks):
     network = torch_models.build("mnist-mlp")
