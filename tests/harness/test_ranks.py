@@ -114,6 +114,13 @@ def test_allreduce_gives_a_record_that_can_be_gated():
     )
 
 
+def test_a_sum_of_more_uneven_pieces_than_can_travel_at_once():
+    size = 4 * 7_000_003
+    words = ("allreduce", "--device=cpu", f"--min-bytes={size}", f"--max-bytes={size}")
+    row = mpirun(*[(*words, "--iterations=1")] * 3).stdout.splitlines()[1].split()
+    assert (row[0], row[4]) == (str(size), "0")
+
+
 def test_doctor_checks_the_allreduce():
     findings = json.loads(mpirun(*[("doctor", "--device=cpu", "--json")] * 2).stdout)
     assert (findings["verdict"], findings["metrics"]["allreduce_wrong"]) == ("pass", 0)
