@@ -1,4 +1,5 @@
-find_package(Boost REQUIRED CONFIG)
+# Headers alone, which not every distribution gives a CMake package.
+find_path(BOOST_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 # Debian's RE2 has no CMake package.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET GLOBAL re2)
@@ -17,7 +18,8 @@ trainbench_library(results
           report/charts.cpp report/formats.cpp report/html.cpp report/report.cpp report/sections.cpp
           report/terminal.cpp
           statistics/nights.cpp statistics/ratio.cpp statistics/shifts.cpp statistics/summary.cpp
-  LINKS tb_base Boost::headers PkgConfig::RE2 ZLIB::ZLIB)
+  LINKS tb_base PkgConfig::RE2 ZLIB::ZLIB)
+target_include_directories(tb_results SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 set_source_files_properties(release.cpp PROPERTIES
   COMPILE_DEFINITIONS TRAINBENCH_RELEASE="${PROJECT_VERSION}")
 
