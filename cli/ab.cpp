@@ -36,7 +36,7 @@ Command ab_command() {
   judging.declare(command);
   declare_import_options(command, options.reading);
   command.action = [&options, &judging] {
-    return judging.deliver(empty_ab_report(),
+    return judging.deliver_after_running(empty_ab_report(),
                            [&] { return run_ab(options, judging.expectations()); });
   };
   return command;

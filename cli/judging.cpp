@@ -51,4 +51,13 @@ int JudgingOptions::deliver(Report blank, const std::function<Report()>& judge) 
   return exit_status(report.verdict());
 }
 
+int JudgingOptions::deliver_after_running(const Report& blank, const std::function<Report()>& judge) const {
+  return deliver(blank, [&] {
+    Report unfinished = blank;
+    unfinished.add_problem(Verdict::kInvalid, blank.command, "it has not ended, or was killed");
+    for (const std::string& path : reports_) write_report(unfinished, path);
+    return judge();
+  });
+}
+
 }  // namespace trainbench

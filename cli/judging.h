@@ -28,6 +28,8 @@ class JudgingOptions {
   // Calls `judge`, prints and writes its report, and returns the exit status. If it throws
   // InputError, `blank` is delivered with that error, so that no earlier report is left standing.
   int deliver(Report blank, const std::function<Report()>& judge) const;
+  // The same for a `judge` that takes hours, and may be killed: the reports fail until it ends.
+  int deliver_after_running(const Report& blank, const std::function<Report()>& judge) const;
 
  private:
   bool json_ = false;

@@ -103,7 +103,7 @@ int run_night(Options& options) {
     print_output(dry_run(suite, plan_suite(suite, check_words), options.night));
     return 0;
   }
-  return options.judging.deliver(empty_suite_report(), [&] {
+  return options.judging.deliver_after_running(empty_suite_report(), [&] {
     const Suite suite = load_suite(options.file, options.changes);
     return run_suite(suite, plan_suite(suite, check_words), options.night,
                      options.judging.expectations());

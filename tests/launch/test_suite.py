@@ -223,6 +223,13 @@ def test_a_broken_first_try_is_noted_while_the_series_is_young():
     assert any("earlier this night" in note for note in night()["notes"])
 
 
+def test_an_earlier_report_does_not_stand_while_the_night_runs():
+    write("last.json", {"verdict": "pass"})
+    suite({"name": "copy", "command": ["cp", "last.json", "seen"]})
+    night("--report=last.json", status=3)
+    assert json.loads(Path("seen").read_text())["verdict"] == "invalid"
+
+
 def test_a_history_that_is_only_read():
     suite(RATED, history={"max_slowdown": "10%"})
     nights_at(1000)
