@@ -73,8 +73,7 @@ int MeasuringOptions::measure(const Fields& workload, const std::function<void(S
     print_diagnostic(name_of(problem.severity),
                      fmt::format("{} [{}]", problem.message, problem.code));
   }
-  if (!thresholds_.empty() || record->workload.contains("target_accuracy"))
-    return print_checks(*record, thresholds, results());
+  if (is_gated(*record, thresholds)) return print_checks(*record, thresholds, results());
   return exit_status(soundness(*record));
 }
 

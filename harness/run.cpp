@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/pulse.h"
+#include "datasets/photos/tree.h"
 #include "graph/fold.h"
 #include "harness/inference.h"
 #include "harness/profile.h"
@@ -56,6 +57,9 @@ Job& open_job(Session& session, const RunOptions& options, const Device& device)
     job = &session.keep<Job>(options, device, world);
     require_predictions_fit(*job);
   });
+  if (world.is_root() && job->data.photos) {
+    for (const std::string& warning : job->data.photos->warnings) print_diagnostic("note", warning);
+  }
   Record own;
   job->describe(own);
   own.settings["graph"] = device.can_capture() && !options.no_graph;

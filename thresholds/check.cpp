@@ -181,6 +181,10 @@ Report empty_check_report() {
           .columns = {"value", "must be", "limit", "margin", "row", "table"}};
 }
 
+bool is_gated(const Record& record, const Thresholds& thresholds) {
+  return !thresholds.empty() || record.workload.contains("target_accuracy");
+}
+
 void check_record(const Record& record, const Thresholds& thresholds, Report& report) {
   const std::string subject = subject_of(record);
   if (soundness(record) != Verdict::kPass) {

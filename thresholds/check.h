@@ -13,6 +13,9 @@ namespace trainbench {
 // A report with the columns of `check`, and no findings yet.
 Report empty_check_report();
 
+// Whether the record has a limit to meet: a table's, or its own target.
+bool is_gated(const Record& record, const Thresholds& thresholds);
+
 // Adds a finding for each table that applies to a sound record. An unsound one gets a single
 // `invalid` finding, and one that no table covers an `error`.
 void check_record(const Record& record, const Thresholds& thresholds, Report& report);

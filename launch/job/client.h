@@ -4,25 +4,11 @@
 #include <filesystem>
 #include <string>
 
+#include "base/scratch_folder.h"
 #include "launch/process.h"
 #include "results/json.h"
 
 namespace trainbench {
-
-// A private folder, removed with all that it holds.
-class ScratchFolder {
- public:
-  ScratchFolder();
-  explicit ScratchFolder(std::filesystem::path path);
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 struct Reply {
   std::string output;

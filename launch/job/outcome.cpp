@@ -27,10 +27,6 @@ void require_size(Record& record, int nodes, std::optional<int> ranks_per_node) 
   if (ranks_per_node) require("ranks", nodes * *ranks_per_node);
 }
 
-bool is_gated(const Record& record, const Thresholds& thresholds) {
-  return !thresholds.empty() || record.workload.contains("target_accuracy");
-}
-
 Thresholds take_thresholds(RunLine& run) {
   Thresholds thresholds;
   for (const std::string& name : run.take("--thresholds")) {

@@ -16,9 +16,6 @@ bool is_unfinished(const Record& record);
 // Invalidates a sound record of another size than was asked for.
 void require_size(Record& record, int nodes, std::optional<int> ranks_per_node);
 
-// Whether the record has a limit to meet: a table's, or its own target.
-bool is_gated(const Record& record, const Thresholds& thresholds);
-
 // Loads the tables of --thresholds and takes that option out, so that the verdict comes from the
 // record and not from a launcher's exit status.
 Thresholds take_thresholds(RunLine& run);

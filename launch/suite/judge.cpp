@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "launch/job/outcome.h"
 #include "results/report/sections.h"
 #include "thresholds/check.h"
 

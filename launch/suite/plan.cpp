@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "launch/job/client.h"
+#include "base/scratch_folder.h"
 #include "launch/suite/commands.h"
 #include "results/image.h"
 
@@ -71,7 +71,11 @@ void check_axes(const SuiteEntry& entry) {
                                     "the command nor the launcher's words have {}",
                                     key, values, placeholder));
   };
-  if (entry.launcher.kind != "container" && !entry.launcher.is_scheduler()) {
+  const SuiteLauncher& launcher = entry.launcher;
+  const bool starts_images = launcher.kind == "slurm"
+                                 ? option_in(launcher.options, "--container").has_value()
+                                 : launcher.kind == "container" || launcher.is_scheduler();
+  if (!starts_images) {
     require_use("images", entry.images.size(), "{image}");
   }
   if (entry.command.empty()) return;

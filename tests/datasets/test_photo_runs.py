@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from support.photos import real_photos, tree
-from support.program import PROGRAM, refusal, write
+from support.program import PROGRAM, refusal, trainbench, write
 from support.runs import distance, mpirun, run, stored_record
 
 SMALL = ("mnist-mlp", "--threads", 1, "--warmup", 0, "--batch-size", 2)
@@ -31,6 +31,11 @@ def test_the_tree_decides_the_classes_unless_more_are_asked_for():
     assert (workload["classes"], workload["image_size"]) == (7, 9)
     line = refusal("run", *SMALL, "--device=cpu", "--data=photos", "--classes=2")
     assert "photos/train has 3 class folders" in line
+
+
+def test_a_run_says_which_photos_it_leaves_out():
+    words = ("run", *SMALL, "--device=cpu", "--data", tree(*NAMES, "train/loose.jpg"))
+    assert "outside the class folders" in trainbench(*words).stderr
 
 
 def test_ranks_with_different_trees_are_refused():

@@ -51,6 +51,7 @@ def after(words, option):
         ('{M, "options": ["--series", ":"], "launcher": "mpirun"}', "the word ':'"),
         ('{M, "images": "a b"}', "not an image reference"),
         ('{M, "images": ["a:1", "a:2"]}', "every run would be the same"),
+        ('{M, "images": ["a:1", "a:2"], "launcher": "slurm"}', "every run would be the same"),
         ('{M, "versions": "2.0"}', "'versions': "),
         ('{M, "versions": ">=2.0"}', "needs the framework's version"),
         ('{M, "launcher": "mpirnu"}', "did you mean 'mpirun'?"),
