@@ -30,4 +30,5 @@ add_executable(trainbench
   train.cpp
   upload.cpp
 )
+set_target_properties(trainbench PROPERTIES UNITY_BUILD ON)
 target_link_libraries(trainbench PRIVATE tb_cli tb_harness tb_jobs tb_launch tb_suites tb_thresholds)

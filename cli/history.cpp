@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kFolderHelp = "The folder of records, or s3://BUCKET/PREFIX";
 
-struct Options {
+struct HistoryCommandOptions {
   std::string folder;
   HistoryOptions history;
   DecisionRequest request;
@@ -31,7 +31,7 @@ std::string store(const Decision& decision, const std::string& place) {
   return s3_folder(place) + "decisions/" + file.filename().string();
 }
 
-int record_decision(const Options& options) {
+int record_decision(const HistoryCommandOptions& options) {
   const Archive archive({options.folder});
   const Decision decision = decide(archive.load(), options.request, options.history);
   const std::string path = store(decision, options.folder);
@@ -47,7 +47,7 @@ Command decision_command(const std::string& kind, const char* summary, const cha
       kind, summary,
       fmt::format("trainbench history {} results/ --series resnet50-1a2b3c4d --reason '{}'", kind,
                   reason));
-  auto& options = command.state<Options>();
+  auto& options = command.state<HistoryCommandOptions>();
   DecisionRequest& request = options.request;
   request.kind = kind;
   command.text("DIR", "DIR", options.folder, kFolderHelp);
@@ -67,7 +67,7 @@ Command decision_command(const std::string& kind, const char* summary, const cha
 Command history_command() {
   Command command("history", "Judge the newest results against earlier nights",
                   "trainbench history results/ --max-age 20h --report report.html");
-  auto& options = command.state<Options>();
+  auto& options = command.state<HistoryCommandOptions>();
   command.text("DIR", "DIR", options.folder, kFolderHelp);
   declare_judgement(command, options.history);
   command.percentage("--max-slowdown", options.history.max_slowdown,

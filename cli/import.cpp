@@ -8,7 +8,7 @@
 namespace trainbench {
 namespace {
 
-struct Options {
+struct ImportCommandOptions {
   std::string log;
   std::string output = "-";
   ImportOptions reading;
@@ -28,7 +28,7 @@ void declare_metric_patterns(Command& command, MetricPatterns& patterns) {
               [&patterns](const std::string& path) { patterns.add_definitions(path); });
 }
 
-int import_one(const Options& options) {
+int import_one(const ImportCommandOptions& options) {
   std::error_code ignored;
   if (std::filesystem::equivalent(options.log, options.output, ignored)) {
     throw InputError("{}: --output would overwrite the log", options.output);
@@ -49,7 +49,7 @@ Command import_command() {
   Command command(
       "import", "Turn another benchmark's log into a record",
       "trainbench import train.log --nodes 4 --instance-type p3.16xlarge --output run.json");
-  auto& options = command.state<Options>();
+  auto& options = command.state<ImportCommandOptions>();
   command.text("LOG", "LOG", options.log, "The log, gzipped or not; - is standard input");
   command.text("--output", "FILE|DIR/|-", options.output, "Default: standard output");
   declare_metric_patterns(command, options.reading.patterns);

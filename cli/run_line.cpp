@@ -1,5 +1,6 @@
 #include "cli/run_line.h"
 
+#include "base/error.h"
 #include "cli/commands.h"
 #include "cli/identity.h"
 #include "models/model.h"
@@ -43,6 +44,9 @@ RunLine read_run_line(Strings words) {
   }
   command.action = [] { return 0; };
   run_command_line(command, std::move(words));
+  const std::string precision = lower(run.value("--precision"));
+  if (lower(run.value("--device")) == "cpu" && !precision.empty() && precision != "fp32")
+    throw InputError("--precision {} needs a GPU; the CPU computes in fp32", precision);
   return run;
 }
 

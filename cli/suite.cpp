@@ -5,17 +5,17 @@
 #include "cli/commands.h"
 #include "cli/identity.h"
 #include "cli/judging.h"
+#include "cli/run_line.h"
 #include "launch/s3.h"
 #include "launch/suite/judge.h"
 #include "launch/suite/run_suite.h"
-#include "models/model.h"
 #include "results/console.h"
 #include "results/image.h"
 
 namespace trainbench {
 namespace {
 
-struct Options {
+struct SuiteCommandOptions {
   std::string file;
   SuiteChanges changes;
   NightOptions night;
@@ -28,14 +28,16 @@ struct Options {
 
 // The commands' own parsers are the one definition of what a suite may give them.
 void check_words(const Strings& words) {
-  Command command = words[0] == "run" ? run_command() : import_command();
-  command.runs_under_launcher = false;
+  if (words[0] == "run") {
+    read_run_line(words);
+    return;
+  }
+  Command command = import_command();
   command.action = [] { return 0; };
   run_command_line(command, {words.begin() + 1, words.end()});
-  if (words[0] == "run") find_model(words[1]);
 }
 
-void declare_identity(Command& command, Options& options) {
+void declare_identity(Command& command, SuiteCommandOptions& options) {
   SuiteChanges& changes = options.changes;
   const auto add_image = [&changes](const std::string& text) {
     const size_t equals = text.find('=');
@@ -85,7 +87,7 @@ void declare_places(Command& command, NightOptions& night) {
       .repeatable = true;
 }
 
-int run_night(Options& options) {
+int run_night(SuiteCommandOptions& options) {
   if (options.resume && options.fresh) throw InputError("--resume contradicts --fresh");
   if (options.resume) options.night.resume = Resume::kAlways;
   if (options.fresh) options.night.resume = Resume::kNever;
@@ -116,7 +118,7 @@ Command suite_command() {
   Command command("suite", "Run a night's matrix, store the records, judge and report",
                   "trainbench suite p3-nightly --hostfile hosts --image \"$IMAGE\" \\\n"
                   "    --upload s3://bucket/nightly --report report.html");
-  auto& options = command.state<Options>();
+  auto& options = command.state<SuiteCommandOptions>();
   SuiteChanges& changes = options.changes;
   command.text("FILE", "FILE", options.file, "A suite file, or laptop or p3-nightly");
   declare_places(command, options.night);

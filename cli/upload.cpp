@@ -9,13 +9,13 @@
 namespace trainbench {
 namespace {
 
-struct Options {
+struct UploadCommandOptions {
   Strings records;
   std::string url;
   bool dry_run = false;
 };
 
-int upload(const Options& options) {
+int upload(const UploadCommandOptions& options) {
   const Upload upload(options.records);
   for (const std::string& message : upload.left_out()) print_diagnostic("error", message);
   if (options.dry_run) {
@@ -40,7 +40,7 @@ int upload(const Options& options) {
 Command upload_command() {
   Command command("upload", "Send records and their logs to S3",
                   "trainbench upload results/ --to s3://bucket/nightly");
-  auto& options = command.state<Options>();
+  auto& options = command.state<UploadCommandOptions>();
   command.texts("RECORD", "RECORD", options.records, "Files or folders; - is standard input");
   command
       .add("--to", "s3://BUCKET/PREFIX", "Below it, results go by framework and version",

@@ -1,9 +1,11 @@
 # The kinds of target that every folder declares.
 
-# trainbench_library(NAME SOURCES ... [LINKS ...]) defines the static library tb_NAME.
+# trainbench_library(NAME SOURCES ... [LINKS ...]) defines the static library tb_NAME. Its files are
+# compiled several at a time, since most of each one's time goes on the standard library.
 function(trainbench_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINKS" ${ARGN})
   add_library(tb_${name} STATIC ${arg_SOURCES})
+  set_target_properties(tb_${name} PROPERTIES UNITY_BUILD ON)
   target_include_directories(tb_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(tb_${name} PUBLIC ${arg_LINKS})
 endfunction()

@@ -14,9 +14,10 @@ trainbench_library(datasets
   LINKS tb_base JPEG::JPEG PNG::PNG Threads::Threads ${HIGHWAY_LIBRARY} ${MD_LIBRARY}
         ${CMAKE_DL_LIBS})
 target_include_directories(tb_datasets SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${HIGHWAY_INCLUDE_DIR})
-# The instruction sets that the CPU kernels are built for.
-target_compile_definitions(tb_datasets PRIVATE
+# Also the instruction sets that the CPU kernels are built for.
+target_compile_definitions(tb_datasets PRIVATE ZLIB_CONST
   $<TARGET_PROPERTY:tb_cpu,INTERFACE_COMPILE_DEFINITIONS>)
+set_source_files_properties(photos/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT TRAINBENCH_SANITIZE)
   set_source_files_properties(photos/resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()

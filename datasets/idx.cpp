@@ -31,7 +31,7 @@ std::string simplified(const fs::path& path) {
 }
 
 // Empty if there is none. Where both exist, the plain file wins over the gzipped one.
-fs::path find_file(const fs::path& folder, const std::string& stem) {
+fs::path find_idx_file(const fs::path& folder, const std::string& stem) {
   const std::string wanted = simplified(stem);
   fs::path found;
   std::error_code error;
@@ -40,7 +40,8 @@ fs::path find_file(const fs::path& folder, const std::string& stem) {
     // macOS leaves "._NAME" beside each file; some archives hold each file in a folder of its name.
     if (entry.path().filename().string().starts_with('.')) continue;
     if (name != wanted && name != wanted + "gz") continue;
-    const fs::path file = entry.is_directory(error) ? find_file(entry.path(), stem) : entry.path();
+    const fs::path file =
+        entry.is_directory(error) ? find_idx_file(entry.path(), stem) : entry.path();
     if (!file.empty() && (found.empty() || name == wanted)) found = file;
   }
   return found;
@@ -60,8 +61,8 @@ std::shared_ptr<MemorySplit> read_split(const fs::path& folder, const std::strin
                                         Dataset& dataset) {
   const std::string images_name = prefix + "-images-idx3-ubyte";
   const std::string labels_name = prefix + "-labels-idx1-ubyte";
-  const fs::path images_path = find_file(folder, images_name);
-  const fs::path labels_path = find_file(folder, labels_name);
+  const fs::path images_path = find_idx_file(folder, images_name);
+  const fs::path labels_path = find_idx_file(folder, labels_name);
   if (images_path.empty() && labels_path.empty()) return nullptr;
   if (images_path.empty() || labels_path.empty()) {
     throw InputError("{}: {} is missing", folder.string(),

@@ -1,6 +1,5 @@
 #include "datasets/inflater.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>

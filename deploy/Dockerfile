@@ -11,6 +11,5 @@ RUN --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/microma
     /src/deploy/install-in-image.sh
 # `utility` brings NVML, without which a throttled GPU would go unseen.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
-# SageMaker starts a container with the one word `train`.
-ENTRYPOINT ["trainbench"]
-CMD ["doctor"]
+# First, so that SageMaker's `train` is ours and not a toolkit's.
+ENV PATH=/opt/trainbench/bin:${PATH}

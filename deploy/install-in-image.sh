@@ -58,6 +58,8 @@ nccl=$(locate libnccl.so.2)
 [[ $cudart ]] || fail "this image has no libcudart.so.12 or .13"
 [[ $cudnn ]] || fail "this image has no libcudnn.so.9"
 [[ $nccl ]] || fail "this image has no libnccl.so.2; add NCCL to it first"
+cublas=$(locate "libcublasLt.so.${cudart##*.}")
+[[ $cublas ]] || fail "this image has no cuBLAS, which cuDNN needs"
 
 # Code from a later nvcc than the runtime may call what the runtime lacks.
 cuda=${cudart##*.}.0
@@ -95,7 +97,7 @@ echo "Building for CUDA $cuda with $cudart, $cudnn, $nccl and $mpi"
 export MAMBA_ROOT_PREFIX=$work/mamba
 micromamba create --yes --quiet --prefix $tools --override-channels --channel conda-forge "${packages[@]}"
 cp -Ln $tools/include/{cudnn*,nccl}.h $work/include 2>/dev/null || true
-with_tools() { micromamba run --prefix $tools env -u LD_LIBRARY_PATH "$@"; }
+with_tools() { micromamba run --prefix $tools env -u LD_LIBRARY_PATH -u OPAL_PREFIX "$@"; }
 
 with_tools cmake -S "$source" -B $work/build -G Ninja -DCMAKE_INSTALL_PREFIX=$prefix \
   -DCMAKE_PREFIX_PATH=$tools -DMPI_HOME=$tools -DCMAKE_CUDA_COMPILER=$tools/bin/nvcc \
@@ -106,15 +108,20 @@ with_tools cmake --build $work/build --parallel "$(nproc)"
 with_tools cmake --install $work/build --strip
 with_tools cmake --install $work/build --component libraries
 
-# From here on the image's own copies are found, unless LD_LIBRARY_PATH names others.
+# The libraries that came along need the C++ runtime that came with them, whatever LD_LIBRARY_PATH
+# holds; an RPATH goes before it. The GPU's libraries are the image's, unless it names others.
+path=\$ORIGIN/../lib/trainbench/system
+[[ $(ldconfig -p) == *"$mpi"* ]] || path+=:${mpi%/*}
 module=$prefix/lib/trainbench/libtrainbench_cuda${cuda%.*}.so
-with_tools patchelf --set-rpath "\$ORIGIN/../lib/trainbench/system:${mpi%/*}" $prefix/bin/trainbench
-with_tools patchelf --set-rpath "${cudart%/*}:${cudnn%/*}:${nccl%/*}" "$module"
+with_tools patchelf --force-rpath --set-rpath "$path" $prefix/bin/trainbench
+with_tools patchelf --set-rpath "\$ORIGIN/system:${cudart%/*}:${cudnn%/*}:${nccl%/*}:${cublas%/*}" "$module"
 rm -rf $work
 ln -sf $prefix/bin/trainbench /usr/local/bin/
+# SageMaker starts a container with the one word `train`.
+printf '#!/bin/sh\nexec trainbench train "$@"\n' | install /dev/stdin $prefix/bin/train
 if ! command -v mpirun >/dev/null; then
   ln -sf "$(locate mpirun)" "$(locate orted | grep . || locate prted)" /usr/local/bin/
 fi
 
-! ldd "$module" | grep 'not found' || fail "the CUDA module lacks those libraries"
+! env -u LD_LIBRARY_PATH ldd "$module" | grep 'not found' || fail "the CUDA module lacks those libraries"
 trainbench doctor --device cpu

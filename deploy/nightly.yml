@@ -1,5 +1,5 @@
 # A nightly gate for GitHub Actions. Copy it to .github/workflows/, and set these variables:
-#   TRAINBENCH_IMAGE     the image that is measured, as it goes into the records
+#   TRAINBENCH_IMAGE     the image that the runner and the nodes are in; nothing here starts it
 #   TRAINBENCH_HOSTFILE  mpirun's host file, on the runner
 #   TRAINBENCH_RESULTS   s3://BUCKET/PREFIX, which holds the history
 # The runner is the first of the nodes. All have trainbench, and it also has the AWS CLI and a role.

@@ -16,7 +16,7 @@ constexpr std::string_view kRunPrefix = "run.";
 constexpr double kLargestNumber = 1e18;
 
 // Whatever a killed writer leaves is in here, so that the next run can clear it away.
-fs::path scratch_beside(const fs::path& path) { return path.parent_path() / ".partial"; }
+fs::path scratch_beside(const fs::path& path) { return path.parent_path() / ".trainbench-partial"; }
 
 std::string checksum_of(const Safetensors& file) {
   uint32_t sum = 0;
@@ -57,13 +57,11 @@ Checkpoints::Checkpoints(World& world, const Job& job, const Record& record)
   world.agree([&] {
     if (world.is_root()) open();
   });
+  resumes_ = !world.broadcast(stored_ ? "found" : "").empty();
 }
 
 void Checkpoints::open() {
   std::error_code error;
-  fs::create_directories(path_.parent_path(), error);
-  if (error)
-    throw InputError("{}: cannot make the folder: {}", job_.options.checkpoint, error.message());
   require_writable(path_);
   if (fs::exists(path_)) {
     if (!job_.options.resume) {
@@ -71,6 +69,9 @@ void Checkpoints::open() {
                        path_.string());
     }
     stored_ = read();
+    if (!job_.options.weights.empty())
+      print_diagnostic(
+          "note", fmt::format("the weights are those of {}, not of --weights", path_.string()));
   } else if (job_.options.resume) {
     print_diagnostic("note", fmt::format("{} has no checkpoint yet, so the run starts afresh",
                                          job_.options.checkpoint));
@@ -115,7 +116,7 @@ Checkpoints::Stored Checkpoints::read() const {
 }
 
 std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
-  if (world_.broadcast(stored_ ? "found" : "").empty()) return std::nullopt;
+  if (!resumes_) return std::nullopt;
   Stored stored = stored_ ? std::move(*stored_) : Stored{.weights = Weights(job_.layout)};
   stored_.reset();
   broadcast(world_, std::span(&stored.progress, 1));

@@ -33,6 +33,7 @@ class Checkpoints {
   // checkpoint that would be lost, and one that is damaged or from another run.
   Checkpoints(World& world, const Job& job, const Record& record);
 
+  [[nodiscard]] bool resumes() const { return resumes_; }
   // All ranks call it together. Returns nothing, and leaves `memory` alone, if there is none.
   std::optional<Progress> restore(ModelMemory& memory);
   // Returns false, and keeps the last checkpoint, if the model has diverged.
@@ -54,6 +55,7 @@ class Checkpoints {
   const Job& job_;
   std::filesystem::path path_;
   Fields identity_;
+  bool resumes_ = false;
   std::optional<Stored> stored_;
 };
 

@@ -123,7 +123,7 @@ class Loop : LoopParts {
     for (const std::string& example : skipped.examples) {
       if (named.size() < kMostBadImagesNamed && !includes(named, example)) named.push_back(example);
     }
-    return Score::of(trainer.memory().take_state(), own_images - skipped.unlabelled)
+    return Score::of(trainer.memory().take_state(), own_images, skipped.unlabelled)
         .over_ranks(session.world);
   }
 
@@ -148,6 +148,7 @@ class Loop : LoopParts {
     if (!result_.evaluation) return;
     narrator.evaluated(*result_.evaluation);
     result_.has_reached_target =
+        std::isfinite(result_.evaluation->loss_sum) &&
         result_.evaluation->accuracy() >= job.options.target_accuracy.value_or(INFINITY);
   }
 

@@ -42,6 +42,11 @@ void add_speed(Metrics& metrics, const Job& job, const World& world, const Measu
 void add_learning(Record& record, const Job& job, const Measurement& measured,
                   const StepState& state) {
   const auto add = [&](const std::string& prefix, const Score& score) {
+    if (score.unread > score.images) {
+      record.invalidate("bad_images", fmt::format("only {} of {} evaluation images could be read",
+                                                  score.images, score.images + score.unread));
+      return;
+    }
     if (!std::isfinite(score.loss())) {
       record.invalidate(
           "non_finite_loss",
@@ -62,7 +67,8 @@ void add_learning(Record& record, const Job& job, const Measurement& measured,
   if (job.is_training) record.metrics["learning_rate"] = job.learning_rate(progress.steps - 1);
   if (progress.steps > measured.steps)
     record.metrics["resumed_at_step"] = static_cast<double>(progress.steps - measured.steps);
-  if (measured.has_reached_target) {
+  // Otherwise a night that trained nothing would pass on an earlier night's time.
+  if (measured.has_reached_target && measured.steps > 0) {
     record.metrics["time_to_accuracy_seconds"] = progress.seconds;
     record.metrics["epochs_to_target"] =
         static_cast<double>(progress.steps) / static_cast<double>(job.steps_per_epoch());

@@ -34,6 +34,12 @@ void write_rank_file(const std::filesystem::path& folder, const World& world) {
 void prepare_outputs(const RunOptions& options, const World& world) {
   if (!options.rank_files.empty()) write_rank_file(options.rank_files, world);
   const std::string checkpoint = checkpoint_path(options.checkpoint);
+  std::error_code error;
+  // First, since the other files may go there too.
+  if (world.is_root() && !checkpoint.empty())
+    std::filesystem::create_directories(options.checkpoint, error);
+  if (error)
+    throw InputError("{}: cannot make the folder: {}", options.checkpoint, error.message());
   const Strings written = {options.save, options.trace, options.predictions, checkpoint};
   for (const std::string& path : written) {
     Strings others = {options.data, options.capture.config};
@@ -128,14 +134,14 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   world.agree([&] { prepare_outputs(options, world); });
   Device& device = open_device(session, options.device);
   Job& job = open_job(session, options, device);
+  std::optional<Checkpoints> checkpoints;
+  if (!options.checkpoint.empty()) checkpoints.emplace(world, job, session.journal.snapshot());
   StoredWeights stored;
   std::optional<TensorRecorder> recorder;
   world.agree([&] {
     if (world.is_root()) stored = starting_weights(job);
-    if (job.capture) recorder.emplace(*job.capture, job);
+    if (job.capture) recorder.emplace(*job.capture, job, checkpoints && checkpoints->resumes());
   });
-  std::optional<Checkpoints> checkpoints;
-  if (!options.checkpoint.empty()) checkpoints.emplace(world, job, session.journal.snapshot());
 
   bar.say("preparing");
   apply_tuning(session, job, device);

@@ -33,8 +33,10 @@ TRAINBENCH_SHARED uint32_t dropout_hash(uint32_t key, uint32_t position) {
   return scramble((position * kPositionFactor) ^ key);
 }
 
+// Written so that a NaN on either side counts against the label.
 TRAINBENCH_SHARED bool outranks(float logit, int c, float labels_logit, int label) {
-  return logit > labels_logit || (logit == labels_logit && c < label);
+  const bool yields = logit < labels_logit || (logit == labels_logit && c > label);
+  return c != label && !yields;
 }
 
 // Class c's share of the target distribution.

@@ -39,7 +39,7 @@ Strings environment_with(const Fields& additions) {
 }
 
 // The child leads a session of its own, so that one signal reaches a whole pipeline.
-int spawn(const Launch& launch, int log_flags, const sigset_t& mask, pid_t& child) {
+int spawn(const Invocation& launch, int log_flags, const sigset_t& mask, pid_t& child) {
   Strings words = launch.words;
   Strings environment = environment_with(launch.environment);
 
@@ -94,7 +94,7 @@ class Tree {
  public:
   Tree(const sigset_t& watched, const sigset_t& mask) : watched_(watched), mask_(mask) {}
 
-  KeeperReport run(const Launch& launch, int log_flags) && {
+  KeeperReport run(const Invocation& launch, int log_flags) && {
     const double deadline = now_seconds() + launch.timeout_seconds.value_or(INFINITY);
     if (const int error = spawn(launch, log_flags, mask_, child_)) return {.error = error};
     while (!exited_ && !exit_.interrupted && !exit_.timed_out) {
@@ -165,7 +165,7 @@ bool await_signal(const sigset_t& watched, double seconds) {
   return signal > 0 && signal != SIGCHLD;
 }
 
-void keep(const Launch& launch, pid_t parent, const sigset_t& watched, const sigset_t& mask,
+void keep(const Invocation& launch, pid_t parent, const sigset_t& watched, const sigset_t& mask,
           int channel) noexcept {
   const sigset_t hurry = hurry_signals();
   ::sigprocmask(SIG_BLOCK, &hurry, nullptr);

@@ -23,7 +23,7 @@ bool await_signal(const sigset_t& watched, double seconds);
 
 // To be called just after fork(), with `watched` blocked. Runs the launch with the signal mask
 // `mask`, writes its KeeperReport to `channel`, and exits.
-[[noreturn]] void keep(const Launch& launch, pid_t parent, const sigset_t& watched,
+[[noreturn]] void keep(const Invocation& launch, pid_t parent, const sigset_t& watched,
                        const sigset_t& mask, int channel) noexcept;
 
 }  // namespace trainbench

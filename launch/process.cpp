@@ -17,7 +17,7 @@
 namespace trainbench {
 namespace {
 
-[[noreturn]] void refuse(const Launch& launch, int error) {
+[[noreturn]] void refuse(const Invocation& launch, int error) {
   throw InputError("cannot start {} with the log {}: {}", quote(launch.words[0]),
                    launch.log.string(), std::generic_category().message(error));
 }
@@ -90,7 +90,7 @@ bool Supervisor::interrupted() {
   return interrupted_;
 }
 
-Exit Supervisor::run(const Launch& launch) {
+Exit Supervisor::run(const Invocation& launch) {
   const double start = now_seconds();
   const pid_t self = ::getpid();
   std::array<int, 2> channel{};

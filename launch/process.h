@@ -11,7 +11,7 @@
 
 namespace trainbench {
 
-struct Launch {
+struct Invocation {
   Strings words;                 // The program, looked up in PATH, and its arguments.
   std::filesystem::path log;     // Takes standard output and standard error.
   std::filesystem::path output;  // If given, takes standard output instead.
@@ -51,7 +51,7 @@ class Supervisor {
   // Throws InputError if the program cannot be started.
   // A child that must stop gets SIGTERM, and SIGKILL after its grace or at a second interruption.
   // So does every descendant, in whatever group or session, even if this process is killed.
-  Exit run(const Launch& launch);
+  Exit run(const Invocation& launch);
 
   // Whether one of those signals has come, during a launch or between two.
   bool interrupted();

@@ -70,6 +70,9 @@ Verdict soundness(const Record& record) {
 
 std::string why_unsound(const Record& record) {
   const Problem* error = first_error(record);
+  // Under --strict a warning is cause enough.
+  if (error == nullptr && record.status == Status::kInvalid && !record.problems.empty())
+    error = &record.problems.front();
   std::string cause = first_non_finite(record.metrics);
   if (error != nullptr) cause = error->message.empty() ? error->code : error->message;
   if (record.status == Status::kOk) return "the run reports an error: " + cause;

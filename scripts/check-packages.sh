@@ -111,7 +111,10 @@ check_image() {
   shared=("$root" /src "$cache"/venv/lib/python*/site-packages/nvidia /opt/wheels/nvidia)
   # shellcheck disable=SC2016
   inside '/src/deploy/install-in-image.sh -DCMAKE_CUDA_ARCHITECTURES=90-real
-    test "$(ldd /opt/trainbench/lib/trainbench/*.so | grep -cE "lib(cudart|cudnn|nccl).* => /opt/wheels")" = 3'
+    test "$(ldd /opt/trainbench/lib/trainbench/*.so | grep -cE "lib(cudart|cudnn|nccl).* => /opt/wheels")" = 3
+    /opt/trainbench/bin/train --help >/dev/null
+    LD_LIBRARY_PATH=/lib/x86_64-linux-gnu trainbench doctor --device cpu >/dev/null
+    trainbench run mnist-cnn --cpu-conv onednn --steps 20 >/dev/null'
   main_job trainbench
 }
 

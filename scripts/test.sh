@@ -5,6 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 install_packages build demo test
-install_python_packages
+install_python_packages & # Mostly a download, so it need not hold up the build.
 build release ON
+wait $!
 ctest --preset release --parallel 2 "$@"

@@ -41,7 +41,7 @@ class Unit:
         words = [tool, *TIDY_OPTIONS, *self.command, *map(str, inputs)]
         digest = hashlib.sha256("\0".join(words).replace(str(ROOT), "").encode())
         for path in inputs:
-            digest.update(hashlib.sha256(path.read_bytes()).digest())
+            digest.update(hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest())
         return digest.hexdigest()
 
 
@@ -83,8 +83,6 @@ def main() -> int:
         return result.returncode == 0
 
     units = read_units(options.build.resolve())
-    if all(path.suffix == ".cpp" for path in wanted):
-        units = [unit for unit in units if unit.source in wanted]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(is_clean, units))
     return 0 if all(results) else 1

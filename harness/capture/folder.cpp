@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kSchemaKey = "trainbench.capture";
+constexpr const char* kCaptureSchemaKey = "trainbench.capture";
 
 // The entries named PREFIX, a number, SUFFIX; by that number.
 std::map<int64_t, fs::path> numbered_in(const fs::path& folder, std::string_view prefix,
@@ -38,7 +38,7 @@ std::string worker_name(int64_t rank) { return fmt::format("worker_{}", rank); }
 
 void write_captured_step(const fs::path& folder, int rank, int64_t step, const Strings& order,
                          TensorFile& file) {
-  file.metadata() = {{kSchemaKey, "1"}, {"order", join(order, ",")}};
+  file.metadata() = {{kCaptureSchemaKey, "1"}, {"order", join(order, ",")}};
   file.write(folder / worker_name(rank) / fmt::format("step_{:09}.safetensors", step));
 }
 
@@ -65,9 +65,9 @@ CapturedStep::CapturedStep(const fs::path& path) {
   mapping_.reset(bytes, [size](void* address) { ::munmap(address, size); });
   file_ = parse_safetensors(path, {static_cast<const char*>(bytes), size});
   // A file that another program wrote has neither key.
-  if (file_.metadata.contains(kSchemaKey) && file_.metadata[kSchemaKey] != "1") {
+  if (file_.metadata.contains(kCaptureSchemaKey) && file_.metadata[kCaptureSchemaKey] != "1") {
     throw InputError("{}: format {} is not one that this release reads (1); upgrade trainbench",
-                     path.string(), quote(file_.metadata[kSchemaKey]));
+                     path.string(), quote(file_.metadata[kCaptureSchemaKey]));
   }
   std::map<std::string, StoredTensor> unlisted = file_.tensors;
   for (const std::string& name : split(file_.metadata["order"], ',')) {

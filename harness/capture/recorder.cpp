@@ -82,7 +82,7 @@ class TensorRecorder::Snapshot {
   TensorFile file_;
 };
 
-TensorRecorder::TensorRecorder(CapturePlan plan, const Job& job)
+TensorRecorder::TensorRecorder(CapturePlan plan, const Job& job, bool resumes)
     : plan_(std::move(plan)), job_(job) {
   list_sources();
   for (const Collection& collection : plan_.collections) {
@@ -98,7 +98,7 @@ TensorRecorder::TensorRecorder(CapturePlan plan, const Job& job)
     plan_.notes.push_back(fmt::format("this run has no '{}' to capture", collection.name));
   }
   if (sources_.empty()) throw InputError("{}", plan_.notes.back());
-  if (!job.options.resume && !index_capture(plan_.folder).empty())
+  if (!resumes && !index_capture(plan_.folder).empty())
     throw InputError("{} holds an earlier run's tensors; give another folder, or remove it",
                      plan_.folder);
   const auto is_saver = [&](const Collection& each) {

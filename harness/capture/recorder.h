@@ -11,7 +11,7 @@ namespace trainbench {
 class TensorRecorder {
  public:
   // Throws InputError if the plan selects nothing, or if its folder holds another run's tensors.
-  TensorRecorder(CapturePlan plan, const Job& job);
+  TensorRecorder(CapturePlan plan, const Job& job, bool resumes);
 
   // Runs the step. Weights are saved as it finds them, and all else as it leaves them.
   void run(Trainer& trainer, const Step& step, int64_t number);

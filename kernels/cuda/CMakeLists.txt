@@ -7,6 +7,7 @@ target_include_directories(tb_cuda_plans SYSTEM PUBLIC
 add_library(tb_cuda_host OBJECT
   backend.cpp convolutions.cpp engine_tuner.cpp ops.cpp selection.cpp staging.cpp
   ${PROJECT_SOURCE_DIR}/distributed/nccl_communicator.cpp)
+set_target_properties(tb_cuda_host PROPERTIES UNITY_BUILD ON)
 target_link_libraries(tb_cuda_host PUBLIC tb_cuda_plans)
 
 set(kernels activation.cu gradient.cu optimizer.cu probes.cu statistics.cu)

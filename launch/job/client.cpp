@@ -73,7 +73,7 @@ double Client::seconds_left() {
 }
 
 Reply Client::call(const Strings& words, const Fields& environment) {
-  Launch launch{
+  Invocation launch{
       .words = words, .log = file("errors"), .output = file("output"), .environment = environment};
   Exit exit;
   do {

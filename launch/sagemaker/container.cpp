@@ -139,11 +139,10 @@ Strings connect_folders(const ContainerFolders& folders, RunLine& run) {
 
   run.values("--output") = {folders.record};
   run.set_default("--rank-files", folders.model);
-  if (lower(run.value("--mode")) != "infer")
-    run.set_default("--save", folders.model / "model.safetensors");
+  if (lower(run.value("--mode")) == "infer") return unused;
+  run.set_default("--save", folders.model / "model.safetensors");
   // SageMaker makes this folder only for a job that asks for checkpoints.
-  if (run.find("--checkpoint") != nullptr && fs::is_directory(folders.checkpoints) &&
-      run.value("--checkpoint").empty()) {
+  if (fs::is_directory(folders.checkpoints) && run.value("--checkpoint").empty()) {
     run.set_default("--checkpoint", folders.checkpoints);
     run.set_default("--resume", "true");
   }

@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kLeaderPort = 7021;
-constexpr int kSshPort = 7022;  // Not 22, on which an image may run an sshd of its own.
+constexpr int kJobSshPort = 7022;  // Not 22, on which an image may run an sshd of its own.
 constexpr double kPauseSeconds = 0.1;
 
 // sshd insists on being started by its full name.
@@ -49,7 +49,7 @@ Strings sshd_words(const std::string& host, const std::string& leader_key, Clien
       "Port {}\nAddressFamily inet\nHostKey \"{}\"\nAuthorizedKeysFile \"{}\"\nPidFile none\n"
       "AuthenticationMethods publickey\nStrictModes no\nDisableForwarding yes\nLogLevel "
       "ERROR\nSetEnv",
-      kSshPort, client.file("key").string(), client.file("authorized_keys").string());
+      kJobSshPort, client.file("key").string(), client.file("authorized_keys").string());
   // Open MPI's daemon must be found, and find its libraries, as in the container.
   for (const char* name : {"PATH", "LD_LIBRARY_PATH", "TMPDIR"}) {
     const std::string value = environment(name);
@@ -63,7 +63,7 @@ Strings sshd_words(const std::string& host, const std::string& leader_key, Clien
 
 void await_sshd(Background& sshd, Client& client) {
   std::string why;
-  while (!Link::connect("127.0.0.1", kSshPort, why)) {
+  while (!Link::connect("127.0.0.1", kJobSshPort, why)) {
     if (const auto status = sshd.status()) {
       throw RunError("no_ssh", "sshd exited with status {}; its log says why", *status);
     }
@@ -119,7 +119,7 @@ void Followers::hear(Follower& follower, const Resources& resources) {
   const std::string rest = join({words.begin() + 2, words.end()}, " ");
   if (words[1] != "ready") throw RunError("no_ssh", "{}: {}", words[0], rest);
   follower.name = words[0];
-  known_hosts_ += fmt::format("[{}]:{} {}\n", words[0], kSshPort, rest);
+  known_hosts_ += fmt::format("[{}]:{} {}\n", words[0], kJobSshPort, rest);
 }
 
 Strings Followers::gather(const Resources& resources, int ranks_per_host, double seconds,
@@ -134,7 +134,7 @@ Strings Followers::gather(const Resources& resources, int ranks_per_host, double
       throw RunError(
           "host_lost",
           "{} did not join within {}; the hosts must resolve one another and reach ports {} and {}",
-          join(absent), format_duration(seconds), kLeaderPort, kSshPort);
+          join(absent), format_duration(seconds), kLeaderPort, kJobSshPort);
     }
     client.sleep(kPauseSeconds);
     while (std::optional<Link> link = listener.accept()) {
@@ -163,7 +163,7 @@ Strings Followers::gather(const Resources& resources, int ranks_per_host, double
           "Port {}\nAddressFamily inet\nIdentityFile \"{}\"\nIdentitiesOnly yes\nBatchMode yes\n"
           "UserKnownHostsFile \"{}\"\nStrictHostKeyChecking yes\nCheckHostIP no\n"
           "ConnectionAttempts 10\n",
-          kSshPort, client.file("key").string(), client.file("known_hosts").string()));
+          kJobSshPort, client.file("key").string(), client.file("known_hosts").string()));
   // Only this host has the key, so it starts every daemon itself.
   return {"--hostfile",
           client.file("hosts"),

@@ -10,6 +10,7 @@ namespace {
 // `job` keeps the time limit itself, and then has to cancel and fetch what it can.
 constexpr double kJobCleanUpSeconds = 60;
 constexpr double kJobOverrunSeconds = 300;
+constexpr std::string_view kFolder = "{folder}";
 constexpr const char* kFolderVariable = "TRAINBENCH_SUITE_FOLDER";
 
 // `${name}` is a shell's own.
@@ -55,6 +56,29 @@ Strings filled(const Strings& words, const Fields& values) {
   return result;
 }
 
+// ${A+"$A"} stays one word both inside double quotes and outside. Single quotes are left for it.
+std::string with_folder_variable(std::string_view script) {
+  std::string text;
+  char open = 0;
+  for (size_t at = 0; at < script.size(); ++at) {
+    if (is_placeholder_at(script, at, kFolder)) {
+      text += fmt::format(R"({1}${{{0}+"${0}"}}{1})", kFolderVariable, open == '\'' ? "'" : "");
+      at += kFolder.size() - 1;
+      continue;
+    }
+    const char c = script[at];
+    text += c;
+    if (c == '\\' && open != '\'' && at + 1 < script.size()) {
+      text += script[++at];
+    } else if (c == open) {
+      open = 0;
+    } else if (open == 0 && (c == '"' || c == '\'')) {
+      open = c;
+    }
+  }
+  return text;
+}
+
 // `--name=value` where the value could be taken for an option.
 void add_option(Strings& words, const std::string& option, const std::string& value) {
   if (value.empty()) return;
@@ -82,12 +106,13 @@ class Builder {
     }
     launcher_.program = filled({launcher_.program}, values_)[0];
     placement_ = {.nodes = run.nodes, .name = files.name, .environment = entry_.environment};
+    placement_.needs_gpus = lower(option_in(entry_.options, "--device").value_or("")) == "cuda";
     if (!launcher_uses(entry_.launcher, "{image}")) placement_.image = run.image.reference;
   }
 
   RunCommands build() && {
     RunCommands commands = entry_.command.empty() ? for_run() : for_command();
-    Launch& launch = commands.launch;
+    Invocation& launch = commands.launch;
     launch.log = files_.log;
     launch.ends_leftovers = true;  // They would take cycles from the next run.
     if (!launch.timeout_seconds) launch.timeout_seconds = entry_.timeout_seconds;
@@ -124,7 +149,7 @@ class Builder {
     return commands;
   }
 
-  [[nodiscard]] Launch submission(const Strings& run_words) const {
+  [[nodiscard]] Invocation submission(const Strings& run_words) const {
     Strings words{own_program(), "job", launcher_.kind, "--submit"};
     add_option(words, "--nodes", std::to_string(run_.nodes));
     add_option(words, "--name", files_.name);
@@ -165,11 +190,9 @@ class Builder {
               .reading = words};
     }
     // Of the values, only this path can hold what a shell would act on.
-    if (has_placeholder(entry_.command, "{folder}")) {
-      placement_.environment[kFolderVariable] = values_["{folder}"];
-      values_["{folder}"] = fmt::format(R"("${}")", kFolderVariable);
-    }
-    const Strings payload = in_shell(filled(entry_.command, values_)[0]);
+    if (has_placeholder(entry_.command, kFolder))
+      placement_.environment[kFolderVariable] = values_[kFolder];
+    const Strings payload = in_shell(filled({with_folder_variable(entry_.command[0])}, values_)[0]);
     return {.launch = launcher_.wrap(payload, placement_), .reading = words};
   }
 

@@ -21,7 +21,7 @@ struct RunFiles {
 
 struct RunCommands {
   // With an `output`, the record is printed there; else it goes to the draft.
-  Launch launch;
+  Invocation launch;
   // The words after `trainbench` that make the record: `run`'s, which the launch includes, or for
   // a command `import`'s, which follow it once --exit-status is added.
   Strings reading;

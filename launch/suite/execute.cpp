@@ -144,12 +144,34 @@ class Execution {
     if (soundness(record) == Verdict::kPass) {
       check_date(record, started_at);
       if (entry_.command.empty()) require_size(record, run_.nodes, entry_.launcher.ranks_per_node);
+      if (!entry_.command.empty()) check_logged_size(record);
     }
     if (exit_.timed_out) {
       const std::string limit = format_duration(entry_.timeout_seconds);
       record = failed(std::move(record), "timeout", "its time limit of " + limit + " was reached");
     } else if (exit_.status != 0 && !missed_own_target(record)) {
       explain_status(record);
+    }
+  }
+
+  // The suite's own size overrides the log's when it is imported. Only these logs state the whole
+  // job's, and so show ranks that fell apart into jobs of their own.
+  void check_logged_size(Record& record) const {
+    const std::string engine = text_of(record.workload, "engine");
+    const std::optional<int> each = entry_.launcher.ranks_per_node;
+    if (!each || option_in(entry_.options, "--ranks") ||
+        !includes({"horovod", "nccl-tests"}, engine))
+      return;
+    try {
+      Record logged = import_log(files_.log, {.format = engine});
+      if (!logged.workload.contains("ranks")) return;
+      if (!logged.workload.contains("nodes")) logged.workload["nodes"] = run_.nodes;
+      require_size(logged, run_.nodes, each);
+      for (const Problem& problem : logged.problems) {
+        if (problem.code == "wrong_size") record.invalidate(problem.code, problem.message);
+      }
+    } catch (const InputError&) {
+      return;  // The entry's own patterns read it, so it states no size.
     }
   }
 

@@ -1,5 +1,7 @@
 #include "launch/suite/launcher.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "launch/suite/values.h"
@@ -39,6 +41,7 @@ Strings mpirun_words(const SuiteLauncher& launcher, const SuiteLauncher::Placeme
   Strings words{"mpirun", "-np", std::to_string(placement.nodes * ranks)};
   add_default(words, launcher.options, {"--map-by", fmt::format("ppr:{}:node", ranks)});
   add_default(words, launcher.options, {"--bind-to", "none"});
+  if (::geteuid() == 0) add_default(words, launcher.options, {"--allow-run-as-root"});
   if (!launcher.hostfile.empty()) append(words, {"--hostfile", launcher.hostfile});
   for (const auto& [name, value] : placement.environment) append(words, {"-x", name});
   append(words, launcher.options);
@@ -52,14 +55,21 @@ Strings srun_words(const SuiteLauncher& launcher, const SuiteLauncher::Placement
   add_default(words, launcher.options, {"--mpi=pmix"});
   add_default(words, launcher.options, {"--kill-on-bad-exit=1"});
   add_default(words, launcher.options, {"--job-name=" + placement.name});
+  const auto names_gpus = [](const std::string& word) {
+    return word.starts_with("--gpus") || word.starts_with("-G");
+  };
+  if (placement.needs_gpus && std::ranges::none_of(launcher.options, names_gpus))
+    add_default(words, launcher.options,
+                {fmt::format("--gres=gpu:{}", launcher.ranks_per_node.value_or(1))});
   append(words, launcher.options);
   return words;
 }
 
 // The engine's daemon owns the container, so ending the client would leave it running.
-Launch container_launch(const SuiteLauncher& launcher, const SuiteLauncher::Placement& placement) {
-  Launch launch{.words = launcher.command.empty() ? Strings{"docker", "run"} : launcher.command,
-                .stop = launcher.stop};
+Invocation container_launch(const SuiteLauncher& launcher,
+                            const SuiteLauncher::Placement& placement) {
+  Invocation launch{.words = launcher.command.empty() ? Strings{"docker", "run"} : launcher.command,
+                    .stop = launcher.stop};
   Strings& words = launch.words;
   append(words, launcher.options);
   if (const size_t run = words_before_run(words); run > 0) {
@@ -117,8 +127,8 @@ bool SuiteLauncher::is_scheduler() const {
   return includes({"slurm", "kubernetes", "sagemaker"}, kind);
 }
 
-Launch SuiteLauncher::wrap(const Strings& payload, const Placement& placement) const {
-  Launch launch;
+Invocation SuiteLauncher::wrap(const Strings& payload, const Placement& placement) const {
+  Invocation launch;
   if (kind == "mpirun") launch.words = mpirun_words(*this, placement);
   if (kind == "srun") launch.words = srun_words(*this, placement);
   if (kind == "container") launch = container_launch(*this, placement);

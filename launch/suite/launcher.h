@@ -35,8 +35,9 @@ struct SuiteLauncher {
     std::string name;   // For the job or the container.
     std::string image;  // Empty if the launcher's own words name it.
     Fields environment;
+    bool needs_gpus = false;
   };
-  [[nodiscard]] Launch wrap(const Strings& payload, const Placement& placement) const;
+  [[nodiscard]] Invocation wrap(const Strings& payload, const Placement& placement) const;
 };
 
 // The value that the words give `option`, as `--a-b X`, `--a_b X` or `--a-b=X`. It is empty for a

@@ -58,9 +58,23 @@ void check_launcher(const SuiteEntry& entry) {
                           (is_run && includes(entry.options, ":")) || entry.instance_type == ":")) {
     refuse(entry.place, "the launcher would take the word ':' as the start of another program");
   }
-  if (entry.min_efficiency && entry.nodes.size() > 1 && std::ranges::count(entry.nodes, 1) == 0) {
+  if (entry.min_efficiency && std::ranges::max(or_one(entry.nodes, 1)) > 1 &&
+      std::ranges::count(entry.nodes, 1) == 0) {
     refuse(entry.place, "'min_efficiency' is against one node, so 'nodes' must include 1");
   }
+}
+
+// A limit that stands at the top need not reach every entry, but must reach one.
+void check_efficiency(const Suite& suite) {
+  const SuiteEntry* unjudged = nullptr;
+  for (const SuiteEntry& entry : suite.entries) {
+    if (!entry.min_efficiency) continue;
+    if (std::ranges::max(or_one(entry.nodes, 1)) > 1) return;
+    unjudged = &entry;
+  }
+  if (unjudged != nullptr)
+    refuse(unjudged->place,
+           "'min_efficiency' would judge nothing: 'nodes' needs 1 and a larger count");
 }
 
 // An axis that reaches no command would measure one thing under several names.
@@ -174,6 +188,7 @@ std::string PlannedRun::label() const {
 Plan plan_suite(const Suite& suite, const WordCheck& check) {
   Plan plan;
   std::map<std::string, std::string> places;
+  check_efficiency(suite);
   for (const SuiteEntry& entry : suite.entries) {
     if (static_cast<double>(plan.size()) + size_of(entry) > kMostSuiteRuns) {
       refuse(entry.place,

@@ -60,6 +60,15 @@ def test_skipping_bad_images_keeps_the_ranks_in_step():
     assert distance("one", "two") < 1e-5
 
 
+def test_an_accuracy_from_a_minority_of_the_images_is_invalid():
+    tree(*NAMES)
+    for name in NAMES[-4:]:
+        write(Path("photos", name), "")
+    record = run(*SMALL, "--data=photos", "--skip-bad-images", status=3)
+    assert "only 2 of 6 evaluation images" in str(record["problems"])
+    assert "eval_accuracy" not in record["metrics"]
+
+
 @pytest.mark.skipif("TRAINBENCH_SLOW_TESTS" not in os.environ, reason="takes minutes")
 def test_resnet50_from_scratch_overfits_the_photos(test_data):
     # Ten links to each make an epoch long enough that evaluating costs little.

@@ -102,7 +102,7 @@ def test_a_timeout_leaves_a_checkpoint(ranks):
 
 def test_kill_9_during_a_write():
     job = start(*RESNET, "--steps=100000", "--checkpoint-steps=1")
-    wait_for(lambda: FILE.exists() and any(Path("saved").glob(".partial/.*")), job)
+    wait_for(lambda: FILE.exists() and any(Path("saved").glob(".trainbench-partial/.*")), job)
     job.kill()
     job.wait()
     assert_resumes_exactly(*RESNET)
@@ -126,6 +126,14 @@ def test_time_to_accuracy_counts_earlier_launches():
     first = run(*words, "--steps=45", status=1)["metrics"]
     second = run(*words)["metrics"]
     assert second["time_to_accuracy_seconds"] > first["train_seconds"] + second["train_seconds"]
+    assert "time_to_accuracy_seconds" not in run(*words)["metrics"]
+
+
+def test_other_outputs_may_go_in_the_new_folder_and_only_a_resumed_run_adds_to_a_capture():
+    words = (*MLP, "--capture=tensors", "--resume", "--save=saved/weights")
+    run(*words, "--checkpoint=saved", "--steps=1")
+    run(*words, "--checkpoint=saved", "--steps=2")
+    assert "earlier run's tensors" in refusal("run", *words, "--device=cpu", "--checkpoint=other")
 
 
 def test_the_log_of_a_resumed_run_imports():

@@ -107,8 +107,16 @@ def test_training_stops_at_the_target():
     assert "time_to_accuracy_seconds" not in missed["metrics"]
     assert (missed["status"], codes(missed)) == ("ok", [])
     # The record alone must carry the miss, since a launcher hides the exit status.
+    assert verdict("check", "record.json", status=1)["checks"][0]["limit"] == 0.9
     write("limits", {"schema": 1, "tables": [{"metric": "images", "above": 0}]})
     assert verdict("check", "record.json", "--thresholds=limits", status=1)["verdict"] == "fail"
+
+
+def test_a_diverged_model_gets_nothing_right():
+    words = ("--data", idx_folder(), "--steps=1", "--lr=1e30", "--log-format=pytorch")
+    result = trainbench("run", *MLP, "--device=cpu", *words, "--target-accuracy=0.9", status=3)
+    assert "Accuracy: 0/37" in result.stdout
+    assert "reached" not in result.stdout + result.stderr
 
 
 @pytest.mark.parametrize(

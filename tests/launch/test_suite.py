@@ -85,6 +85,15 @@ def test_a_command_is_imported_with_its_matrix_and_options():
     ].items()
 
 
+@pytest.mark.parametrize(("ranks", "status"), [(2, 0), (1, 3)])
+def test_a_log_must_show_the_size_that_was_launched(ranks, status):
+    line = f"Total img/sec on {ranks} GPU(s): 2484.0 +-12.1"
+    launcher = {"kind": "mpirun", "ranks_per_node": 2, "options": MPIRUN[1:]}
+    suite({"name": "h", "command": ["echo", line], "models": "resnet50", "launcher": launcher})
+    [stored] = records(night(status=status))
+    assert [problem["code"] for problem in stored["problems"]] == ["wrong_size"] * (status == 3)
+
+
 def test_an_earlier_runs_record_is_stale():
     suite({"name": "cat", "command": ["cat", "r.json"]})
     write("r.json", record(started_at="2020-01-01T00:00:00Z"))

@@ -52,6 +52,9 @@ def after(words, option):
         ('{M, "images": "a b"}', "not an image reference"),
         ('{M, "images": ["a:1", "a:2"]}', "every run would be the same"),
         ('{M, "images": ["a:1", "a:2"], "launcher": "slurm"}', "every run would be the same"),
+        ('{M, "launcher": "srun", "nodes": 4, "min_efficiency": "80%"}', "must include 1"),
+        ('{M, "min_efficiency": "80%"}', "would judge nothing"),
+        ('{M, "precisions": "fp16", "options": ["--device=cpu"]}', "fp16 needs a GPU"),
         ('{M, "versions": "2.0"}', "'versions': "),
         ('{M, "versions": ">=2.0"}', "needs the framework's version"),
         ('{M, "launcher": "mpirnu"}', "did you mean 'mpirun'?"),
@@ -136,6 +139,7 @@ def test_the_p3_nightly_runs_on_one_node_and_on_four():
     assert (after(lines[0], "--batch-size"), after(lines[0], "--device")) == ("128", "cuda")
     words = commands("p3-nightly", "--launcher", "srun", "--launcher-option=--partition=gpu")[1]
     assert {"--nodes=4", "--ntasks-per-node=8", "--mpi=pmix", "--partition=gpu"} < set(words)
+    assert "--gres=gpu:8" in words
     assert "--mca" not in words
     assert not Path("results").exists()
 
@@ -164,7 +168,10 @@ def test_users_text_reaches_commands_as_it_is():
     shows = ["sh", "-c", f'printf %s "$0|$V" > seen; {prints(500)}', HOSTILE[:-7]]
     suite(
         {"name": HOSTILE, "command": shows, "environment": {"V": HOSTILE}},
-        {"name": "../../up", "command": "cat {folder}/figure"},
+        {
+            "name": "../../up",
+            "command": """test -e "{folder}" -a -e '{folder}' && cat {folder}/figure""",
+        },
         path=folder / "suite.json",
         thresholds="../floor.json",
         labels={"note": HOSTILE},
