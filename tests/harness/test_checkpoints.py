@@ -133,7 +133,7 @@ def test_other_outputs_may_go_in_the_new_folder_and_only_a_resumed_run_adds_to_a
     words = (*MLP, "--capture=tensors", "--resume", "--save=saved/weights")
     run(*words, "--checkpoint=saved", "--steps=1")
     run(*words, "--checkpoint=saved", "--steps=2")
-    assert "earlier run's tensors" in refusal("run", *words, "--device=cpu", "--checkpoint=other")
+    assert "earlier run's tensors" in str(run(*words, "--checkpoint=other", status=2)["problems"])
 
 
 def test_the_log_of_a_resumed_run_imports():
