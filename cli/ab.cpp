@@ -37,7 +37,7 @@ Command ab_command() {
   declare_import_options(command, options.reading);
   command.action = [&options, &judging] {
     return judging.deliver_after_running(empty_ab_report(),
-                           [&] { return run_ab(options, judging.expectations()); });
+                                         [&] { return run_ab(options, judging.expectations()); });
   };
   return command;
 }

@@ -51,7 +51,8 @@ int JudgingOptions::deliver(Report blank, const std::function<Report()>& judge) 
   return exit_status(report.verdict());
 }
 
-int JudgingOptions::deliver_after_running(const Report& blank, const std::function<Report()>& judge) const {
+int JudgingOptions::deliver_after_running(const Report& blank,
+                                          const std::function<Report()>& judge) const {
   return deliver(blank, [&] {
     Report unfinished = blank;
     unfinished.add_problem(Verdict::kInvalid, blank.command, "it has not ended, or was killed");

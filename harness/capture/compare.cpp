@@ -44,10 +44,10 @@ class Comparer {
  public:
   explicit Comparer(double tolerance) : tolerance_(tolerance) {}
 
-  void note_unmatched(const CaptureIndex& one, const CaptureIndex& other) {
-    for (const auto& [step, workers] : one) {
+  void note_unmatched(const CaptureIndex& present, const CaptureIndex& sought_in) {
+    for (const auto& [step, workers] : present) {
       for (const auto& [rank, path] : workers) {
-        if (!other.contains(step) || !other.at(step).contains(rank)) note(path.string());
+        if (!sought_in.contains(step) || !sought_in.at(step).contains(rank)) note(path.string());
       }
     }
   }
