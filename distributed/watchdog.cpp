@@ -79,6 +79,8 @@ Watchdog::~Watchdog() {
 
 void Watchdog::attach(const World& world) {
   if (world.size() == 1 || !world.allows_threads()) return;
+  // Open MPI's write to a dead rank's socket would kill this rank too, and put the blame on it.
+  std::signal(SIGPIPE, [](int) {});
   auto heartbeats = std::make_unique<Heartbeats>(world, std::min(options_.stall_seconds / 16, 1.0),
                                                  [this] { return own_beat(); });
   const std::scoped_lock lock(mutex_);
@@ -250,6 +252,19 @@ Fault Watchdog::describe_stall() const {
           fmt::format("{} made no progress {}{}", describe(rank), position(beat), advice), rank};
 }
 
+// Of several, any may have taken the others with it, so none is blamed.
+Fault Watchdog::describe_silence(const std::vector<int>& ranks) const {
+  constexpr size_t kMostNamed = 8;
+  std::string names = describe(ranks.front());
+  for (size_t i = 1; i < std::min(ranks.size(), kMostNamed); ++i)
+    names += ", " + describe(ranks[i]);
+  if (ranks.size() > kMostNamed) names += fmt::format(" and {} more", ranks.size() - kMostNamed);
+  return {"rank_lost",
+          fmt::format("{} stopped answering {}, and the job was ended", names,
+                      position(peers_.at(ranks.front()).beat)),
+          ranks.size() == 1 ? std::optional(ranks.front()) : std::nullopt};
+}
+
 std::string Watchdog::describe(int rank) const {
   return fmt::format("rank {} on {}", rank, hosts_.empty() ? host_name() : hosts_.at(rank));
 }
@@ -300,14 +315,14 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
     pause(lock, 50ms);
     listen();
   }
+  std::vector<int> silent;
   for (const auto& [rank, peer] : peers_) {
-    const bool is_silent = !peer.beat.is_signalled && !peer.beat.is_last &&
-                           peer.beat.serial == before.at(rank).beat.serial;
-    if (!is_silent || rank_ > 1) continue;
-    report({"rank_lost",
-            fmt::format("{} stopped answering {}, and the job was ended", describe(rank),
-                        position(peer.beat)),
-            rank});
+    const Beat& beat = peer.beat;
+    if (!beat.is_signalled && !beat.is_last && beat.serial == before.at(rank).beat.serial)
+      silent.push_back(rank);
+  }
+  if (!silent.empty() && rank_ <= 1) {
+    report(describe_silence(silent));
     wait_for_save(lock);
     std::_Exit(fault.exit_status);
   }

@@ -56,6 +56,7 @@ class Watchdog {
   [[nodiscard]] std::optional<Fault> find_lost_rank() const;
   [[nodiscard]] std::optional<Fault> find_signalled_rank() const;
   [[nodiscard]] Fault describe_stall() const;
+  [[nodiscard]] Fault describe_silence(const std::vector<int>& ranks) const;
   [[nodiscard]] std::string describe(int rank) const;
   [[nodiscard]] double patience_seconds() const;
   void wait_for_save(std::unique_lock<std::mutex>& lock);

@@ -134,6 +134,17 @@ def test_fault_losing_a_rank(hosts, kind, rank):
     assert record["metrics"]["images"] > 0
 
 
+def test_a_broken_pipe_does_not_take_the_blame_from_a_killed_rank(hosts):
+    cluster = hosts(3)
+
+    def fault():
+        for host, number in ((2, signal.SIGPIPE), (3, signal.SIGKILL)):
+            os.kill(*cluster.processes(host, "trainbench"), number)
+
+    sabotage(cluster, fault, *[ENDLESS] * 3)
+    assert stored_record()["problems"][0]["rank"] == 2
+
+
 @either_rank
 def test_fault_nan(hosts, rank):
     words = (*START, "--data", batch_with_nan(6, 2 * rank), "--batch-size=2", "--epochs=1000")
