@@ -108,11 +108,15 @@ std::string sbatch_script(const JobRequest& request, const SlurmOptions& options
   for (std::string& word : container_words(request, options, mounted)) {
     launcher.push_back(std::move(word));
   }
-  if (request.run.value("--output") == "-") {
+  const bool prints_record = request.run.value("--output") == "-";
+  if (prints_record) {
     for (std::string& word : in_one_stream()) launcher.push_back(std::move(word));
   }
-  return script + fmt::format("exec {} \\\n  {} {}\n", bash_words(launcher), bash_word(program),
-                              bash_words(request.run.words()));
+  const std::string command = fmt::format("{} \\\n  {} {}", bash_words(launcher),
+                                          bash_word(program), bash_words(request.run.words()));
+  if (!prints_record) return script + fmt::format("exec {}\n", command);
+  // srun passes output on in pieces, and would put its own messages inside the record's line.
+  return script + fmt::format("set -o pipefail\n{} | sed -u ''\n", command);
 }
 
 }  // namespace trainbench
