@@ -2,18 +2,15 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "models/model.h"
+#include "results/shipped.h"
 
 namespace trainbench {
 namespace {
 
-Strings shipped(const char* folder) {
+Strings shipped(const char* kind) {
   Strings names;
-  std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(install_prefix() / "share/trainbench" / folder, ignored))
-    names.push_back(entry.path().stem());
+  for (const auto& file : shipped_files(kind)) names.push_back(file.stem());
   return names;
 }
 
@@ -26,8 +23,8 @@ Strings values_for(const Command& command, const Option& option, const std::stri
     for (const Model& model : all_models()) values.emplace_back(model.name);
     return values;
   }
-  if (option.name == "--thresholds") values = shipped("tables");
-  if (option.name == "FILE" && command.name == "suite") values = shipped("suites");
+  if (option.name == "--thresholds") values = shipped("table");
+  if (option.name == "FILE" && command.name == "suite") values = shipped("suite");
   // Listing a few words at once would hide the files that may go there too.
   return is_open && typed.empty() ? Strings{} : values;
 }
