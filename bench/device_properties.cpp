@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "kernels/cuda/descriptor.h"
+#include "kernels/cuda/cudnn/descriptor.h"
 
 int main() {
 #if CUDNN_VERSION >= 90800

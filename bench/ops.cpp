@@ -10,12 +10,12 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/host.h"
+#include "base/system/host.h"
+#include "kernels/cases/check.h"
 #include "kernels/ceilings.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/module.h"
 #include "kernels/cuda_loader.h"
-#include "kernels/reference/check.h"
 #include "models/model.h"
 
 namespace trainbench {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "results/time.h"
+#include "base/text/time.h"
 
 namespace trainbench {
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "results/text.h"
+#include "base/text/text.h"
 
 namespace trainbench {
 

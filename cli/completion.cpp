@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/shipped.h"
 #include "models/model.h"
-#include "results/shipped.h"
 
 namespace trainbench {
 namespace {

@@ -1,8 +1,8 @@
 #include "cli/identity.h"
 
 #include "base/error.h"
-#include "results/image.h"
-#include "results/version.h"
+#include "base/text/version.h"
+#include "results/record/container_image.h"
 
 namespace trainbench {
 

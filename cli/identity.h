@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/command.h"
-#include "results/record.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

@@ -2,11 +2,11 @@
 #include <exception>
 
 #include "base/error.h"
+#include "base/release.h"
+#include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
-#include "results/console.h"
-#include "results/release.h"
-#include "results/verdict.h"
+#include "results/record/verdict.h"
 
 namespace trainbench {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text/console.h"
 #include "cli/command.h"
-#include "results/console.h"
 
 namespace trainbench {
 namespace {

@@ -1,10 +1,20 @@
 # The kinds of target that every folder declares.
 
-# trainbench_library(NAME SOURCES ... [LINKS ...]) defines the static library tb_NAME. Its files are
-# compiled several at a time, since most of each one's time goes on the standard library.
+# trainbench_sources(VARIABLE FOLDER...) lists the .cpp files directly in those folders.
+function(trainbench_sources variable)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+# trainbench_library(NAME [FOLDERS ...] [SOURCES ...] [LINKS ...]) defines the static library tb_NAME.
+# Its files are compiled several at a time, since most of each one's time goes on the standard library.
 function(trainbench_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LINKS" ${ARGN})
-  add_library(tb_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(arg "" "" "FOLDERS;SOURCES;LINKS" ${ARGN})
+  if(arg_FOLDERS)
+    trainbench_sources(found ${arg_FOLDERS})
+  endif()
+  add_library(tb_${name} STATIC ${found} ${arg_SOURCES})
   set_target_properties(tb_${name} PROPERTIES UNITY_BUILD ON)
   target_include_directories(tb_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(tb_${name} PUBLIC ${arg_LINKS})

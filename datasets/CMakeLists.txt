@@ -6,18 +6,14 @@ find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 find_library(MD_LIBRARY NAMES libmd.a md REQUIRED)
 
 trainbench_library(datasets
-  SOURCES check.cpp cifar.cpp dataset.cpp idx.cpp inflater.cpp sampler.cpp
-          fetch/catalogue.cpp fetch/fetch.cpp fetch/http.cpp fetch/tar.cpp
-          photos/crop.cpp photos/decoder.cpp photos/file_reader.cpp photos/folder.cpp
-          photos/index.cpp photos/jpeg.cpp photos/listing.cpp photos/loader.cpp photos/png.cpp
-          photos/renderer.cpp photos/resize.cpp photos/tree.cpp
-  LINKS tb_base JPEG::JPEG PNG::PNG Threads::Threads ${HIGHWAY_LIBRARY} ${MD_LIBRARY}
+  FOLDERS . fetch images images/decode images/photos
+  LINKS tb_text JPEG::JPEG PNG::PNG Threads::Threads ${HIGHWAY_LIBRARY} ${MD_LIBRARY}
         ${CMAKE_DL_LIBS})
 target_include_directories(tb_datasets SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${HIGHWAY_INCLUDE_DIR})
 # Also the instruction sets that the CPU kernels are built for.
 target_compile_definitions(tb_datasets PRIVATE ZLIB_CONST
   $<TARGET_PROPERTY:tb_cpu,INTERFACE_COMPILE_DEFINITIONS>)
-set_source_files_properties(photos/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(images/decode/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT TRAINBENCH_SANITIZE)
-  set_source_files_properties(photos/resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(images/decode/resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()

@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "datasets/photos/file_reader.h"
-#include "datasets/photos/parallel.h"
-#include "datasets/photos/renderer.h"
-#include "datasets/photos/tree.h"
+#include "datasets/images/decode/file_reader.h"
+#include "datasets/images/decode/renderer.h"
+#include "datasets/images/photos/parallel.h"
+#include "datasets/images/photos/tree.h"
 #include "datasets/sampler.h"
 
 namespace trainbench {

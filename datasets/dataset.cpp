@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/formats/safetensors.h"
 #include "base/random.h"
-#include "base/safetensors.h"
-#include "datasets/cifar.h"
-#include "datasets/idx.h"
-#include "datasets/memory_split.h"
-#include "datasets/photos/folder.h"
+#include "datasets/images/cifar.h"
+#include "datasets/images/idx.h"
+#include "datasets/images/memory_split.h"
+#include "datasets/images/photos/folder.h"
 
 namespace trainbench {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/pulse.h"
+#include "base/liveness.h"
 #include "distributed/mpi_error.h"
 
 namespace trainbench {

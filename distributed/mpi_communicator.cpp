@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "base/pulse.h"
+#include "base/liveness.h"
 #include "distributed/communicator.h"
 #include "distributed/mpi_error.h"
 

@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "base/host.h"
+#include "base/system/host.h"
 #include "distributed/communicator.h"
 
 namespace trainbench {

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "base/host.h"
-#include "base/pulse.h"
+#include "base/liveness.h"
+#include "base/system/host.h"
 
 namespace trainbench {
 namespace {

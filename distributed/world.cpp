@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "base/host.h"
-#include "base/pulse.h"
+#include "base/liveness.h"
+#include "base/system/host.h"
 #include "distributed/mpi_error.h"
 
 namespace trainbench {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/libraries.h"
+#include "base/system/libraries.h"
 
 namespace trainbench {
 

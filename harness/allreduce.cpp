@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/pulse.h"
+#include "base/liveness.h"
 
 namespace trainbench {
 namespace {

@@ -1,7 +1,7 @@
 // The collective alone: its values, its latency and its bandwidth.
 #pragma once
 
-#include "harness/device.h"
+#include "harness/device/device.h"
 
 namespace trainbench {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/pulse.h"
+#include "base/liveness.h"
 #include "harness/allreduce.h"
-#include "harness/gpu_monitor.h"
+#include "harness/device/gpu_monitor.h"
+#include "kernels/cases/check.h"
 #include "kernels/ceilings.h"
-#include "kernels/reference/check.h"
 
 namespace trainbench {
 namespace {

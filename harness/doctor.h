@@ -1,7 +1,7 @@
 // Finds out whether this machine or image is fit to measure.
 #pragma once
 
-#include "harness/device.h"
+#include "harness/device/device.h"
 
 namespace trainbench {
 

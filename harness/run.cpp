@@ -5,16 +5,16 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/files.h"
-#include "base/pulse.h"
-#include "datasets/photos/tree.h"
-#include "graph/fold.h"
-#include "harness/inference.h"
-#include "harness/profile.h"
-#include "harness/report.h"
-#include "harness/tuner.h"
-#include "harness/weights_file.h"
-#include "results/console.h"
+#include "base/liveness.h"
+#include "base/system/files.h"
+#include "base/text/console.h"
+#include "datasets/images/photos/tree.h"
+#include "graph/compiler/fold.h"
+#include "harness/measure/assessment.h"
+#include "harness/measure/inference.h"
+#include "harness/measure/profile.h"
+#include "harness/state/weights_file.h"
+#include "harness/tuning/tuner.h"
 
 namespace trainbench {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cstdio>
 
-#include "harness/options.h"
-#include "harness/session.h"
-#include "results/log_printer.h"
+#include "harness/plan/options.h"
+#include "harness/session/session.h"
+#include "results/logs/log_printer.h"
 
 namespace trainbench {
 

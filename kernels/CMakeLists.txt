@@ -31,7 +31,7 @@ if(NOT TRAINBENCH_SANITIZE)
 endif()
 
 trainbench_library(reference
-  SOURCES reference/cases.cpp reference/check.cpp reference/numbers.cpp reference/ops.cpp
+  FOLDERS cases reference
   LINKS tb_kernels)
 
 if(TRAINBENCH_HAS_CUDA)

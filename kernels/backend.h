@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "base/libraries.h"
+#include "base/system/libraries.h"
 #include "graph/program.h"
 
 namespace trainbench {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/cost.h"
+#include "graph/compiler/cost.h"
 #include "kernels/backend.h"
 
 namespace trainbench {

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/host.h"
+#include "base/system/files.h"
+#include "base/system/host.h"
 
 namespace trainbench {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "launch/process.h"
-#include "results/configuration.h"
-#include "results/console.h"
+#include "base/system/process.h"
+#include "base/text/console.h"
+#include "results/record/configuration.h"
 
 namespace trainbench {
 namespace {

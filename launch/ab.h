@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "results/compare.h"
-#include "results/import/import.h"
+#include "results/judge/compare.h"
+#include "results/logs/import.h"
 
 namespace trainbench {
 

@@ -5,8 +5,8 @@
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "launch/process.h"
-#include "results/time.h"
+#include "base/system/process.h"
+#include "base/text/time.h"
 
 namespace trainbench {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/system/lock.h"
 #include "launch/job/client.h"
-#include "launch/lock.h"
-#include "results/store.h"
+#include "results/record/store.h"
 
 namespace trainbench {
 

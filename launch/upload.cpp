@@ -5,7 +5,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/system/files.h"
 #include "launch/s3.h"
 
 namespace trainbench {

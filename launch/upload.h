@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "results/record.h"
-#include "results/text.h"
+#include "base/text/text.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

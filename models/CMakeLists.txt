@@ -1,1 +1,1 @@
-trainbench_library(models SOURCES mnist.cpp model.cpp resnet50.cpp LINKS tb_graph)
+trainbench_library(models FOLDERS . LINKS tb_graph)

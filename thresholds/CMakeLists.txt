@@ -1,5 +1,3 @@
-trainbench_library(thresholds
-  SOURCES check.cpp derive.cpp lint.cpp specifier.cpp table.cpp
-  LINKS tb_results)
+trainbench_library(thresholds FOLDERS . LINKS tb_report)
 
 trainbench_ship(tables tables)

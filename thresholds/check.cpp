@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "results/metrics.h"
+#include "results/record/metrics.h"
 #include "results/report/sections.h"
 
 namespace trainbench {

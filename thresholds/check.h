@@ -3,9 +3,9 @@
 
 #include <cstdio>
 
-#include "results/expectations.h"
+#include "results/record/store.h"
+#include "results/report/expectations.h"
 #include "results/report/report.h"
-#include "results/store.h"
 #include "thresholds/table.h"
 
 namespace trainbench {

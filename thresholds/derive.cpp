@@ -4,11 +4,11 @@
 #include <cmath>
 #include <map>
 
-#include "results/configuration.h"
-#include "results/json.h"
-#include "results/selector.h"
-#include "results/statistics/summary.h"
-#include "results/version.h"
+#include "base/formats/json.h"
+#include "base/statistics.h"
+#include "base/text/version.h"
+#include "results/record/configuration.h"
+#include "results/record/selector.h"
 
 namespace trainbench {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "results/metrics.h"
-#include "results/record.h"
+#include "results/record/metrics.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

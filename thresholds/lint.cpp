@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "results/metrics.h"
+#include "results/record/metrics.h"
 
 namespace trainbench {
 namespace {

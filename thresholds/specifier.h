@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "results/version.h"
+#include "base/text/version.h"
 
 namespace trainbench {
 

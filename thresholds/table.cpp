@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "results/json.h"
-#include "results/shipped.h"
-#include "results/text_stream.h"
+#include "base/formats/json.h"
+#include "base/shipped.h"
+#include "base/text/text_stream.h"
 
 namespace trainbench {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "results/selector.h"
+#include "results/record/selector.h"
 #include "thresholds/specifier.h"
 
 namespace trainbench {

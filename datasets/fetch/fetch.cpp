@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/system/files.h"
 #include "datasets/fetch/http.h"
 #include "datasets/fetch/tar.h"
 #include "datasets/inflater.h"

@@ -1,9 +1,9 @@
 #include "harness/capture/recorder.h"
 
 #include "base/error.h"
-#include "harness/capture/folder.h"
+#include "base/text/console.h"
+#include "harness/capture/capture_folder.h"
 #include "harness/capture/reductions.h"
-#include "results/console.h"
 
 namespace trainbench {
 namespace {

@@ -1,10 +1,10 @@
 // Saves the tensors that a capture asks for, as the timed steps run.
 #pragma once
 
-#include "harness/capture/plan.h"
-#include "harness/job.h"
-#include "harness/trainer.h"
-#include "harness/weights_file.h"
+#include "harness/capture/capture_plan.h"
+#include "harness/plan/run_plan.h"
+#include "harness/state/weights_file.h"
+#include "harness/step/trainer.h"
 
 namespace trainbench {
 

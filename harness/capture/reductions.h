@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "results/text.h"
+#include "base/text/text.h"
 
 namespace trainbench {
 

@@ -1,7 +1,7 @@
 // A capture's parameters, by SageMaker Debugger's names, whether from options or from its JSON.
 #pragma once
 
-#include "harness/capture/plan.h"
+#include "harness/capture/capture_plan.h"
 
 namespace trainbench {
 

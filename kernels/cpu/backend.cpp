@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/host.h"
+#include "base/system/host.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/conv/product.h"
 #include "kernels/cpu/ops.h"

@@ -1,18 +1,18 @@
 # Plans stand apart, since cuDNN can build them with no device and none of our kernels.
-trainbench_library(cuda_plans SOURCES conv_graph.cpp descriptor.cpp plans.cpp runtime.cpp LINKS tb_kernels)
+trainbench_library(cuda_plans
+  SOURCES cudnn/conv_graph.cpp cudnn/descriptor.cpp cudnn/plans.cpp runtime.cpp LINKS tb_kernels)
 target_include_directories(tb_cuda_plans SYSTEM PUBLIC
   ${CUDART_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 
 # The host code is compiled once, for the real module and for the emulated one in tests/.
 add_library(tb_cuda_host OBJECT
-  backend.cpp convolutions.cpp engine_tuner.cpp ops.cpp selection.cpp spot_check.cpp staging.cpp
-  walks.cpp
+  backend.cpp ops.cpp selection.cpp staging.cpp walks.cpp
+  cudnn/convolutions.cpp cudnn/engine_tuner.cpp cudnn/spot_check.cpp
   ${PROJECT_SOURCE_DIR}/distributed/nccl_communicator.cpp)
 set_target_properties(tb_cuda_host PROPERTIES UNITY_BUILD ON)
 target_link_libraries(tb_cuda_host PUBLIC tb_cuda_plans)
 
-set(kernels activation.cu gradient.cu images.cu optimizer.cu pool.cu probes.cu statistics.cu)
-list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+file(GLOB kernels CONFIGURE_DEPENDS cudnn/*.cu ops/*.cu)
 set(TRAINBENCH_CUDA_KERNELS ${kernels} CACHE INTERNAL "")
 set(TRAINBENCH_CUDA_LIBRARIES ${CUDART_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY} CACHE INTERNAL "")
 

@@ -1,7 +1,7 @@
 // Binds each op to the kernels or the cuDNN plan that run it.
 #pragma once
 
-#include "kernels/cuda/convolutions.h"
+#include "kernels/cuda/cudnn/convolutions.h"
 
 namespace trainbench::cuda {
 

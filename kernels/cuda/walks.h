@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "graph/cost.h"
+#include "graph/compiler/cost.h"
 #include "kernels/backend.h"
 #include "kernels/cuda/launch.h"
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/system/files.h"
 
 namespace trainbench {
 namespace {

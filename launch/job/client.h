@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <string>
 
-#include "base/scratch_folder.h"
-#include "launch/process.h"
-#include "results/json.h"
+#include "base/formats/json.h"
+#include "base/system/process.h"
+#include "base/system/scratch_folder.h"
 
 namespace trainbench {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "results/image.h"
+#include "results/record/container_image.h"
 
 namespace trainbench {
 

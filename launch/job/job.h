@@ -6,7 +6,7 @@
 #include <string>
 
 #include "launch/job/run_line.h"
-#include "results/record.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

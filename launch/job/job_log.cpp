@@ -1,9 +1,9 @@
 #include "launch/job/job_log.h"
 
 #include "base/error.h"
-#include "base/files.h"
-#include "launch/process.h"
-#include "results/import/import.h"
+#include "base/system/files.h"
+#include "base/system/process.h"
+#include "results/logs/import.h"
 
 namespace trainbench {
 

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "results/record.h"
-#include "results/text.h"
+#include "base/text/text.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

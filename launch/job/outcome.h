@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launch/job/run_line.h"
-#include "results/record.h"
+#include "results/record/record.h"
 #include "thresholds/table.h"
 
 namespace trainbench {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "results/text.h"
+#include "base/text/text.h"
 
 namespace trainbench {
 

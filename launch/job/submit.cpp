@@ -4,11 +4,11 @@
 #include <csignal>
 #include <functional>
 
+#include "base/text/console.h"
+#include "base/text/time.h"
 #include "launch/job/client.h"
 #include "launch/job/job_log.h"
 #include "launch/job/outcome.h"
-#include "results/console.h"
-#include "results/time.h"
 
 namespace trainbench {
 namespace {

@@ -9,7 +9,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/system/files.h"
 
 namespace trainbench {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "results/text.h"
+#include "base/text/text.h"
 
 namespace trainbench {
 

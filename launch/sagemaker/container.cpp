@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/host.h"
+#include "base/formats/json.h"
+#include "base/system/host.h"
+#include "base/text/text_stream.h"
 #include "launch/sagemaker/hyperparameters.h"
-#include "results/json.h"
-#include "results/text_stream.h"
 
 namespace trainbench {
 namespace {

@@ -6,11 +6,11 @@
 #include <thread>
 
 #include "base/clock.h"
-#include "base/files.h"
-#include "base/host.h"
+#include "base/system/files.h"
+#include "base/system/host.h"
+#include "base/text/console.h"
+#include "base/text/time.h"
 #include "launch/sagemaker/background.h"
-#include "results/console.h"
-#include "results/time.h"
 
 namespace trainbench {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "results/json.h"
-#include "results/text_stream.h"
-#include "results/time.h"
+#include "base/formats/json.h"
+#include "base/text/text_stream.h"
+#include "base/text/time.h"
 
 namespace trainbench {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/formats/fields.h"
 #include "launch/job/run_line.h"
-#include "results/fields.h"
 
 namespace trainbench {
 

@@ -5,7 +5,7 @@
 
 #include "launch/sagemaker/hyperparameters.h"
 #include "launch/sagemaker/sagemaker.h"
-#include "results/image.h"
+#include "results/record/container_image.h"
 
 namespace trainbench {
 namespace {

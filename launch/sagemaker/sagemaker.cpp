@@ -4,10 +4,10 @@
 #include <random>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/system/files.h"
+#include "base/text/console.h"
+#include "base/text/time.h"
 #include "launch/job/client.h"
-#include "results/console.h"
-#include "results/time.h"
 
 namespace trainbench {
 namespace {

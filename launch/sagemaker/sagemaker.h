@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "base/formats/json.h"
 #include "launch/job/job.h"
-#include "results/json.h"
 
 namespace trainbench {
 

@@ -6,13 +6,13 @@
 #include <thread>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/system/files.h"
+#include "base/text/console.h"
+#include "base/text/time.h"
 #include "launch/job/outcome.h"
 #include "launch/sagemaker/background.h"
 #include "launch/sagemaker/hosts.h"
 #include "launch/sagemaker/hyperparameters.h"
-#include "results/console.h"
-#include "results/time.h"
 #include "thresholds/check.h"
 
 namespace trainbench {

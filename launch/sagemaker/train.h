@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "launch/job/run_line.h"
-#include "results/record.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

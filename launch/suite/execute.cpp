@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "launch/job/outcome.h"
-#include "results/import/import.h"
+#include "results/logs/import.h"
 #include "thresholds/check.h"
 
 namespace trainbench {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "launch/suite/night.h"
-#include "results/record.h"
+#include "results/record/record.h"
 
 namespace trainbench {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "launch/suite/plan.h"
+#include "launch/suite/plan/plan.h"
 
 namespace trainbench {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/digest.h"
-#include "base/files.h"
-#include "results/release.h"
+#include "base/release.h"
+#include "base/system/files.h"
 
 namespace trainbench {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "launch/lock.h"
-#include "launch/suite/commands.h"
+#include "base/system/lock.h"
+#include "launch/suite/plan/commands.h"
 
 namespace trainbench {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/text/console.h"
 #include "launch/s3.h"
 #include "launch/suite/execute.h"
 #include "launch/suite/judge.h"
 #include "launch/upload.h"
-#include "results/console.h"
 
 namespace trainbench {
 namespace {

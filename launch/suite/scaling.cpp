@@ -1,6 +1,6 @@
 // Scaling efficiency: a job's throughput over that of as many one-node jobs as it has nodes.
+#include "base/statistics.h"
 #include "launch/suite/judge.h"
-#include "results/statistics/summary.h"
 
 namespace trainbench {
 namespace {

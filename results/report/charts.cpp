@@ -5,8 +5,8 @@
 #include <array>
 #include <cmath>
 
+#include "base/text/time.h"
 #include "results/report/report.h"
-#include "results/time.h"
 
 namespace trainbench {
 namespace {

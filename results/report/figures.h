@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "results/text.h"
-#include "results/verdict.h"
+#include "base/text/text.h"
+#include "results/record/verdict.h"
 
 namespace trainbench {
 

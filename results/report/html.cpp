@@ -1,5 +1,5 @@
 // The report as one HTML file with no scripts and nothing to fetch.
-#include "results/release.h"
+#include "base/release.h"
 #include "results/report/charts.h"
 #include "results/report/report.h"
 

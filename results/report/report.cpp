@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/files.h"
-#include "results/console.h"
+#include "base/system/files.h"
+#include "base/text/console.h"
 
 namespace trainbench {
 namespace {

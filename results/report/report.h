@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "results/json.h"
+#include "base/formats/json.h"
+#include "base/text/text.h"
+#include "results/record/verdict.h"
 #include "results/report/figures.h"
-#include "results/text.h"
-#include "results/verdict.h"
 
 namespace trainbench {
 

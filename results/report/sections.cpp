@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "results/metrics.h"
-#include "results/selector.h"
-#include "results/statistics/summary.h"
+#include "base/statistics.h"
+#include "results/record/metrics.h"
+#include "results/record/selector.h"
 
 namespace trainbench {
 namespace {

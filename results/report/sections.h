@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "results/configuration.h"
+#include "results/record/configuration.h"
 #include "results/report/report.h"
 
 namespace trainbench {

@@ -1,6 +1,6 @@
-#include "base/host.h"
+#include "base/system/host.h"
 
-#include "base/files.h"
+#include "base/system/files.h"
 #include "tests/support/scratch.h"
 
 namespace trainbench {

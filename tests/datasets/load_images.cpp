@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/system/files.h"
 #include "datasets/dataset.h"
-#include "datasets/photos/renderer.h"
+#include "datasets/images/decode/renderer.h"
 
 namespace trainbench {
 namespace {

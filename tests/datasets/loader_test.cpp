@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/files.h"
+#include "base/system/files.h"
 #include "datasets/dataset.h"
-#include "datasets/photos/crop.h"
+#include "datasets/images/decode/crop.h"
 #include "tests/support/scratch.h"
 
 namespace trainbench {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "kernels/cuda/device.cuh"
+#include "kernels/cuda/device/device.cuh"
 #include "kernels/cuda/runtime.h"
 
 namespace trainbench::cuda {

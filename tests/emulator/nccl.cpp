@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <fstream>
 
-#include "base/host.h"
+#include "base/system/host.h"
 #include "kernels/reference/numbers.h"
 #include "tests/emulator/device.h"
 #include "tests/emulator/settings.h"

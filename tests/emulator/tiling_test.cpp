@@ -6,7 +6,7 @@
 #include <numeric>
 #include <queue>
 
-#include "kernels/cuda/sums.cuh"
+#include "kernels/cuda/device/sums.cuh"
 
 namespace trainbench::cuda {
 namespace {

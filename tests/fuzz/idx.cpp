@@ -1,5 +1,5 @@
 // Fuzzes IDX files, plain and gzipped: the values must fill the dimensions exactly.
-#include "datasets/idx.h"
+#include "datasets/images/idx.h"
 
 #include "tests/fuzz/target.h"
 

@@ -1,7 +1,7 @@
 // Fuzzes image references: a version read from one must be a version.
-#include "results/image.h"
+#include "results/record/container_image.h"
 
-#include "results/version.h"
+#include "base/text/version.h"
 #include "tests/fuzz/target.h"
 
 void trainbench::fuzz(std::string_view input) {

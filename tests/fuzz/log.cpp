@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "results/import/import.h"
-#include "results/record_json.h"
+#include "results/logs/import.h"
+#include "results/record/record_json.h"
 #include "tests/fuzz/target.h"
 
 void trainbench::fuzz(std::string_view input) {

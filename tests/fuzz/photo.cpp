@@ -1,6 +1,6 @@
 // Fuzzes JPEG and PNG files through checking, cropping and resizing.
 #include "base/digest.h"
-#include "datasets/photos/renderer.h"
+#include "datasets/images/decode/renderer.h"
 #include "tests/fuzz/target.h"
 
 void trainbench::fuzz(std::string_view input) {

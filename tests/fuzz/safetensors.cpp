@@ -1,5 +1,5 @@
 // Fuzzes safetensors files: every tensor must convert to as many values as its shape has.
-#include "base/safetensors.h"
+#include "base/formats/safetensors.h"
 
 #include "tests/fuzz/target.h"
 

@@ -1,5 +1,5 @@
 // Fuzzes a specifier and two versions, one a line, for the laws of their order.
-#include "results/text.h"
+#include "base/text/text.h"
 #include "tests/fuzz/target.h"
 #include "thresholds/specifier.h"
 

@@ -1,4 +1,4 @@
-#include "graph/compile.h"
+#include "graph/compiler/compile.h"
 
 #include <gtest/gtest.h>
 
@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/random.h"
-#include "graph/cost.h"
-#include "graph/fallback.h"
-#include "graph/memory_plan.h"
+#include "graph/compiler/cost.h"
+#include "graph/compiler/fallback.h"
+#include "graph/compiler/memory_plan.h"
 #include "models/model.h"
 
 namespace trainbench {

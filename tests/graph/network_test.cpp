@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "graph/compile.h"
+#include "graph/compiler/compile.h"
 #include "kernels/reference/ops.h"
 
 namespace trainbench {

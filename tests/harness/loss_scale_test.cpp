@@ -1,9 +1,9 @@
 // fp16 gradients at large global batches: neither underflow on a rank, nor overflow in the sum.
 #include <cmath>
 
-#include "harness/trainer.h"
-#include "harness/tuner.h"
-#include "kernels/reference/cases.h"
+#include "harness/step/trainer.h"
+#include "harness/tuning/tuner.h"
+#include "kernels/cases/cases.h"
 #include "kernels/reference/numbers.h"
 #include "tests/support/gpu.h"
 

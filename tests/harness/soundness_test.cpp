@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "harness/environment.h"
-#include "harness/job.h"
-#include "harness/threads.h"
-#include "harness/timing.h"
+#include "harness/device/threads.h"
+#include "harness/measure/timing.h"
+#include "harness/plan/run_plan.h"
+#include "harness/session/environment.h"
 
 namespace trainbench {
 namespace {

@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cmath>
 
-#include "graph/fold.h"
-#include "harness/form_probe.h"
-#include "harness/trainer.h"
-#include "harness/tuner.h"
+#include "graph/compiler/fold.h"
+#include "harness/step/trainer.h"
+#include "harness/tuning/form_probe.h"
+#include "harness/tuning/tuner.h"
+#include "kernels/cases/cases.h"
 #include "kernels/cpu/backend.h"
-#include "kernels/reference/cases.h"
 #include "tests/support/gpu.h"
 
 namespace {

@@ -1,15 +1,15 @@
 // The tuner against a cuDNN that lacks forms or gives wrong results.
-#include "harness/tuner.h"
+#include "harness/tuning/tuner.h"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
-#include "graph/cost.h"
-#include "harness/form_probe.h"
-#include "harness/trainer.h"
-#include "harness/tuning_cache.h"
-#include "kernels/reference/cases.h"
+#include "graph/compiler/cost.h"
+#include "harness/step/trainer.h"
+#include "harness/tuning/form_probe.h"
+#include "harness/tuning/tuning_cache.h"
+#include "kernels/cases/cases.h"
 #include "tests/support/gpu.h"
 
 namespace trainbench {

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "kernels/cases/check.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cpu/conv/conv.h"
-#include "kernels/reference/check.h"
 #include "kernels/reference/numbers.h"
 #include "tests/support/instruction_sets.h"
 

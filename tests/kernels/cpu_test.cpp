@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "kernels/cases/check.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cpu/conv/conv.h"
-#include "kernels/reference/check.h"
 #include "models/model.h"
 #include "tests/support/instruction_sets.h"
 

@@ -6,10 +6,10 @@
 #include <cctype>
 #include <map>
 
-#include "base/files.h"
-#include "graph/cost.h"
-#include "graph/fallback.h"
-#include "kernels/cuda/plans.h"
+#include "base/system/files.h"
+#include "graph/compiler/cost.h"
+#include "graph/compiler/fallback.h"
+#include "kernels/cuda/cudnn/plans.h"
 #include "models/model.h"
 
 namespace trainbench::cuda {

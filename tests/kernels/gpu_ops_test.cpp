@@ -1,4 +1,4 @@
-#include "kernels/reference/check.h"
+#include "kernels/cases/check.h"
 #include "tests/support/gpu.h"
 
 namespace trainbench {

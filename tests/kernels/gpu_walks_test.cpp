@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include "kernels/cases/check.h"
 #include "kernels/cuda/walks.h"
-#include "kernels/reference/check.h"
 #include "tests/support/gpu.h"
 
 namespace trainbench {

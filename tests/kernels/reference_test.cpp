@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/random.h"
+#include "kernels/cases/check.h"
 #include "kernels/cpu/backend.h"
-#include "kernels/reference/check.h"
 #include "kernels/reference/numbers.h"
 
 namespace trainbench::reference {

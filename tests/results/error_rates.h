@@ -8,8 +8,8 @@
 #include <random>
 #include <vector>
 
-#include "results/statistics/nights.h"
-#include "results/statistics/ratio.h"
+#include "results/judge/statistics/nights.h"
+#include "results/judge/statistics/ratio.h"
 
 namespace trainbench {
 

@@ -1,5 +1,5 @@
 // Prints a made-up two-epoch run for test_log_formats.py: print_log FORMAT ok|invalid.
-#include "results/log_printer.h"
+#include "results/logs/log_printer.h"
 
 int main(int argc, char** argv) try {
   using namespace trainbench;

@@ -1,11 +1,11 @@
-#include "results/record.h"
+#include "results/record/record.h"
 
 #include <cmath>
 
-#include "base/files.h"
-#include "results/image.h"
-#include "results/import/format.h"
-#include "results/time.h"
+#include "base/system/files.h"
+#include "base/text/time.h"
+#include "results/logs/format.h"
+#include "results/record/container_image.h"
 #include "tests/support/scratch.h"
 
 namespace trainbench {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "base/host.h"
+#include "base/system/host.h"
 #include "kernels/cuda/module.h"
 #include "kernels/cuda_loader.h"
 

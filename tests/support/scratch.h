@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/scratch_folder.h"
+#include "base/system/scratch_folder.h"
 
 namespace trainbench {
 

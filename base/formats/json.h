@@ -1,0 +1,107 @@
+// A JSON tree that remembers line numbers, read from files as people write them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "base/formats/fields.h"
+
+namespace trainbench {
+
+class Json {
+ public:
+  struct Member;
+  using Array = std::vector<Json>;
+  using Object = std::vector<Member>;
+
+  Json();  // null
+  Json(Scalar scalar);
+  template <std::convertible_to<Scalar> T>
+  Json(T value) : Json(Scalar(std::move(value))) {}
+  template <typename T>
+  Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
+  Json(Array items);
+  Json(Object members);
+  Json(const Fields& fields);
+  Json(const std::vector<std::string>& texts);
+  // Defined out of line: every user would otherwise compile the whole recursive variant.
+  Json(const Json& other);
+  Json(Json&& other) noexcept;
+  Json& operator=(const Json& other);
+  Json& operator=(Json&& other) noexcept;
+  ~Json();
+
+  // Each is null if the value is of another kind.
+  [[nodiscard]] const Scalar* scalar() const { return std::get_if<Scalar>(&value_); }
+  [[nodiscard]] const Array* array() const { return std::get_if<Array>(&value_); }
+  [[nodiscard]] const Object* object() const { return std::get_if<Object>(&value_); }
+  [[nodiscard]] bool is_null() const { return value_.index() == 0; }
+
+  // The member of that name, in any letter case; null if it is absent or its value is null.
+  [[nodiscard]] const Json* find(std::string_view name) const;
+  Json& add(std::string name, Json value);  // Makes a null an object.
+  Json& push(Json item);                    // Makes a null an array.
+
+  [[nodiscard]] int line() const { return line_; }
+  // A number as it was spelled, so that the version 2.10 does not become 2.1; else Scalar::text().
+  [[nodiscard]] std::string spelling() const;
+
+  // One line if `indent` is negative. A number that is not finite becomes null.
+  [[nodiscard]] std::string dump(int indent = 2) const;
+
+ private:
+  friend class JsonBuilder;
+  friend class JsonFile;
+  std::variant<std::monostate, Scalar, Array, Object> value_;
+  std::string spelling_;
+  int line_ = 0;
+};
+
+struct Json::Member {
+  std::string name;
+  Json value;
+};
+
+// The values of one file, and the errors that point into it.
+class JsonFile {
+ public:
+  static constexpr size_t kMaxDepth = 32;
+  static constexpr size_t kMaxMembers = 1000;
+
+  // Takes comments, trailing commas, Python's NaN and Infinity, and several values in a row.
+  // Refuses a key that an object has twice, in any letter case.
+  JsonFile(std::string name, std::string_view text);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Json::Array& values() const { return values_; }
+  // For a file that must hold exactly one value.
+  [[nodiscard]] const Json& root() const;
+
+  template <typename... Args>
+  [[noreturn]] void fail(const Json& at, fmt::format_string<Args...> format, Args&&... args) const {
+    throw InputError("{}:{}: {}", name_, at.line(),
+                     fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  // Each fails, calling the value `what`, if it is of another kind.
+  [[nodiscard]] const Json::Object& object(const Json& value, std::string_view what) const;
+  [[nodiscard]] const Json::Array& array(const Json& value, std::string_view what) const;
+  [[nodiscard]] std::string text(const Json& value, std::string_view what) const;
+  [[nodiscard]] double number(const Json& value, std::string_view what) const;
+  [[nodiscard]] const Json& member(const Json& object, std::string_view name) const;
+  // Fails on any other key, suggesting the nearest.
+  void allow_keys(const Json& object, const std::vector<std::string>& names) const;
+  // Fails unless `schema` is one that this release reads.
+  void require_schema(const Json& object) const;
+
+ private:
+  std::string name_;
+  Json::Array values_;
+};
+
+}  // namespace trainbench

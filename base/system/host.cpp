@@ -1,0 +1,127 @@
+#include "base/system/host.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <set>
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What follows `key` and its separator on the first line that starts with it.
+std::string field(const fs::path& path, const std::string& key = {}) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    return line.substr(std::min(line.find_first_not_of(" \t:", key.size()), line.size()));
+  }
+  return {};
+}
+
+// 0 if the file is missing or says "max".
+int64_t number(const fs::path& path, const std::string& key = {}) {
+  return std::strtoll(field(path, key).c_str(), nullptr, 10);
+}
+
+std::vector<fs::path> control_groups(const fs::path& root, const std::string& controller) {
+  std::vector<fs::path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  // Lines read "ID:CONTROLLERS:PATH", with no controllers in version 2.
+  for (std::string line; std::getline(file, line);) {
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string names = line.substr(first + 1, second - first - 1);
+    if (!names.empty() && ("," + names + ",").find("," + controller + ",") == std::string::npos) {
+      continue;
+    }
+    folders.push_back(root / "sys/fs/cgroup" / (names.empty() ? "" : controller));
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+utsname system_name() {
+  utsname system{};
+  ::uname(&system);
+  return system;
+}
+
+}  // namespace
+
+std::string host_name() { return system_name().nodename; }
+
+std::string cpu_name() {
+  std::string name = field("/proc/cpuinfo", "model name");
+  if (!name.empty()) return name;
+  return fmt::format("{} {}", system_name().machine, field("/proc/cpuinfo", "CPU part"));
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::vector<int> permitted_cpus() {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  const bool known = ::sched_getaffinity(0, sizeof(mask), &mask) == 0;
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < (known ? CPU_SETSIZE : online_cpu_count()); ++cpu) {
+    if (!known || CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+int online_cpu_count() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)); }
+
+int physical_core_count(const std::vector<int>& cpus) {
+  std::set<std::string> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings =
+        field(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return static_cast<int>(cores.size());
+}
+
+std::optional<double> cpu_quota(const fs::path& root) {
+  std::optional<double> tightest;
+  for (const fs::path& group : control_groups(root, "cpu")) {
+    double quota = 0;
+    double period = 0;
+    if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+      quota = static_cast<double>(number(group / "cpu.cfs_quota_us"));
+      period = static_cast<double>(number(group / "cpu.cfs_period_us"));
+    }
+    if (quota > 0 && period > 0) tightest = std::min(tightest.value_or(quota), quota / period);
+  }
+  return tightest;
+}
+
+int64_t available_memory_bytes(const fs::path& root) {
+  int64_t available = number(root / "proc/meminfo", "MemAvailable") * 1024;
+  if (available == 0) available = std::numeric_limits<int64_t>::max();
+  for (const fs::path& group : control_groups(root, "memory")) {
+    const int64_t limit = number(group / "memory.max") + number(group / "memory.limit_in_bytes");
+    // Only anonymous memory is charged: the page cache gives way.
+    const int64_t used =
+        number(group / "memory.stat", "anon ") + number(group / "memory.stat", "total_rss ");
+    if (limit > 0) available = std::min(available, std::max<int64_t>(limit - used, 0));
+  }
+  return available;
+}
+
+int64_t peak_resident_bytes() { return number("/proc/self/status", "VmHWM") * 1024; }
+
+}  // namespace trainbench

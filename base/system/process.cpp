@@ -1,0 +1,118 @@
+#include "base/system/process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <system_error>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system/reaper.h"
+
+namespace trainbench {
+namespace {
+
+[[noreturn]] void refuse(const Invocation& launch, int error) {
+  throw InputError("cannot start {} with the log {}: {}", quote(launch.words[0]),
+                   launch.log.string(), std::generic_category().message(error));
+}
+
+std::string shell_word(const std::string& word, bool is_first) {
+  // A first word with `=` in it would be an assignment.
+  const std::string_view plain = is_first ? "_-+./" : "_-+./=:,@%";
+  const auto is_plain = [&](unsigned char c) {
+    return std::isalnum(c) != 0 || plain.find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
+}
+
+}  // namespace
+
+Strings in_shell(const std::string& command) {
+  if (::access("/bin/bash", X_OK) != 0) return {"/bin/sh", "-c", command};
+  // Without pipefail, `benchmark | tee log` would hide the benchmark's exit status.
+  return {"/bin/bash", "-o", "pipefail", "-c", command};
+}
+
+std::string shell_line(const Strings& words) {
+  Strings quoted;
+  for (const std::string& word : words) quoted.push_back(shell_word(word, quoted.empty()));
+  return join(quoted, " ");
+}
+
+std::string last_line_of(const std::filesystem::path& log) {
+  constexpr std::streamoff kTailBytes = 4096;
+  constexpr size_t kLongest = 400;
+  std::ifstream file(log, std::ios::binary | std::ios::ate);
+  file.seekg(std::max<std::streamoff>(0, static_cast<std::streamoff>(file.tellg()) - kTailBytes));
+  std::string last;
+  for (std::string line; std::getline(file, line);) {
+    // mpirun closes its messages with a rule.
+    if (line.find_first_not_of("-= \t\r") != std::string::npos) last = trim(line);
+  }
+  return printable(last.substr(0, kLongest));
+}
+
+Supervisor::Supervisor() {
+  std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, exit statuses would be lost.
+  // Orphans become ours to reap: in a container, nothing else may do it.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  sigemptyset(&watched_);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&watched_, signal);
+  struct sigaction hangup{};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&watched_, SIGHUP);  // Ignored means nohup.
+  ::sigprocmask(SIG_BLOCK, &watched_, &previous_);
+}
+
+Supervisor::~Supervisor() {
+  interrupted();  // A signal left pending would end the process before it could report.
+  ::sigprocmask(SIG_SETMASK, &previous_, nullptr);
+}
+
+bool Supervisor::wait(double seconds) {
+  const bool stop = await_signal(watched_, seconds);
+  interrupted_ = interrupted_ || stop;
+  return stop;
+}
+
+bool Supervisor::interrupted() {
+  // Each of the four watched signals can be pending once.
+  for (int i = 0; i < 4; ++i) wait(0);
+  return interrupted_;
+}
+
+Exit Supervisor::run(const Invocation& launch) {
+  const double start = now_seconds();
+  const pid_t self = ::getpid();
+  std::array<int, 2> channel{};
+  if (::pipe2(channel.data(), O_CLOEXEC) != 0) refuse(launch, errno);
+  const pid_t keeper = ::fork();
+  if (keeper == 0) keep(launch, self, watched_, previous_, channel[1]);
+  // This stands if the keeper is killed before it can report.
+  KeeperReport outcome{.exit = {.status = 128 + SIGKILL}, .error = keeper < 0 ? errno : 0};
+  ::close(channel[1]);
+  bool interrupted = false;
+  while (keeper > 0 && ::waitpid(keeper, nullptr, WNOHANG) == 0) {
+    if (!wait(1)) continue;
+    ::kill(keeper, interrupted ? kHurrySignal : SIGTERM);
+    interrupted = true;
+  }
+  if (KeeperReport told; ::read(channel[0], &told, sizeof told) == sizeof told) outcome = told;
+  ::close(channel[0]);
+  if (outcome.error != 0) refuse(launch, outcome.error);
+  // A scheduler signals every process at once, and the child may be gone before ours is seen.
+  outcome.exit.interrupted = interrupted || wait(0);
+  outcome.exit.seconds = now_seconds() - start;
+  return outcome.exit;
+}
+
+}  // namespace trainbench

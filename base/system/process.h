@@ -1,0 +1,68 @@
+// Runs commands as children that can be timed out or interrupted, with all they started.
+#pragma once
+
+#include <csignal>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/formats/fields.h"
+#include "base/text/text.h"
+
+namespace trainbench {
+
+struct Invocation {
+  Strings words;                 // The program, looked up in PATH, and its arguments.
+  std::filesystem::path log;     // Takes standard output and standard error.
+  std::filesystem::path output;  // If given, takes standard output instead.
+  Fields environment;            // On top of this process's.
+  std::optional<double> timeout_seconds;
+  double grace_seconds = 10;    // From SIGTERM to SIGKILL.
+  bool ends_leftovers = false;  // Whether what it leaves running is stopped too when it exits.
+  // Run unless the program exits with 0 by itself, to end what is no descendant of it: a container.
+  Strings stop;
+};
+
+// The words that run `command` in bash with pipefail, or in sh where there is no bash.
+Strings in_shell(const std::string& command);
+
+// The line that a POSIX shell would split into exactly these words.
+std::string shell_line(const Strings& words);
+
+// The last line of a log that is not blank, cut short if it is long; empty if there is none.
+std::string last_line_of(const std::filesystem::path& log);
+
+struct Exit {
+  int status = 0;  // 128 + the signal, if one ended it.
+  bool timed_out = false;
+  bool interrupted = false;
+  double seconds = 0;
+};
+
+// While one exists, SIGINT, SIGTERM and SIGHUP stop the running child instead of this process.
+// For a program with one thread.
+class Supervisor {
+ public:
+  Supervisor();
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor();
+
+  // Throws InputError if the program cannot be started.
+  // A child that must stop gets SIGTERM, and SIGKILL after its grace or at a second interruption.
+  // So does every descendant, in whatever group or session, even if this process is killed.
+  Exit run(const Invocation& launch);
+
+  // Whether one of those signals has come, during a launch or between two.
+  bool interrupted();
+
+ private:
+  // Waits up to `seconds` for a signal; true if it was an interruption.
+  bool wait(double seconds);
+
+  sigset_t watched_{};
+  sigset_t previous_{};
+  bool interrupted_ = false;
+};
+
+}  // namespace trainbench

@@ -1,0 +1,29 @@
+// The process between a Supervisor and its child. It adopts every orphan of that one launch, which
+// is how it knows the whole tree, and it outlives a supervisor that is killed.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+
+#include "base/system/process.h"
+
+namespace trainbench {
+
+// Cuts the grace short. Not a second SIGTERM: a scheduler sends one to every process of a job.
+inline constexpr int kHurrySignal = SIGUSR1;
+
+struct KeeperReport {
+  Exit exit;
+  int error = 0;  // Why the program could not be started, as in errno.
+};
+
+// Waits up to `seconds` for one of the blocked signals; true if one came that is not SIGCHLD.
+bool await_signal(const sigset_t& watched, double seconds);
+
+// To be called just after fork(), with `watched` blocked. Runs the launch with the signal mask
+// `mask`, writes its KeeperReport to `channel`, and exits.
+[[noreturn]] void keep(const Invocation& launch, pid_t parent, const sigset_t& watched,
+                       const sigset_t& mask, int channel) noexcept;
+
+}  // namespace trainbench

@@ -1,0 +1,124 @@
+#include "base/text/version.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text/text.h"
+
+namespace trainbench {
+namespace {
+
+std::string normal_pre_kind(const std::string& kind) {
+  if (kind.empty()) return kind;
+  return kind[0] == 'a' || kind[0] == 'b' ? kind.substr(0, 1) : "rc";
+}
+
+bool is_numeral(const std::string& segment) {
+  return segment.find_first_not_of("0123456789") == std::string::npos;
+}
+
+// A bare dev release sorts before any pre-release, and a final release after them all.
+auto suffix_key(const Version& version) {
+  std::string stage = version.pre_kind;
+  if (stage.empty() && (version.post || !version.dev)) stage = "z";
+  return std::tuple(stage, version.pre, version.post, !version.dev, version.dev);
+}
+
+// Numeric segments sort after alphabetic ones.
+std::strong_ordering compare_segments(const std::string& one, const std::string& other) {
+  if (is_numeral(one) != is_numeral(other)) {
+    return is_numeral(one) ? std::strong_ordering::greater : std::strong_ordering::less;
+  }
+  return is_numeral(one) ? Numeral(one) <=> Numeral(other) : one <=> other;
+}
+
+}  // namespace
+
+Numeral::Numeral(std::string_view digits) {
+  const size_t first = digits.find_first_not_of('0');
+  digits_ = first == std::string_view::npos ? "0" : digits.substr(first);
+}
+
+Numeral Numeral::next() const {
+  std::string digits = "0" + digits_;
+  size_t at = digits.size() - 1;
+  while (digits[at] == '9') digits[at--] = '0';
+  ++digits[at];
+  return Numeral(digits);
+}
+
+std::strong_ordering Numeral::operator<=>(const Numeral& other) const {
+  if (digits_.size() != other.digits_.size()) return digits_.size() <=> other.digits_.size();
+  return digits_ <=> other.digits_;
+}
+
+std::optional<Version> Version::parse(std::string_view text) {
+  static const RE2 pattern(R"(v?(?:(\d+)!)?(\d+(?:\.\d+)*))"
+                           R"((?:[-_.]?(alpha|a|beta|b|preview|pre|c|rc)[-_.]?(\d*))?)"
+                           R"((-\d+|[-_.]?(?:post|rev|r)[-_.]?\d*)?)"
+                           R"(([-_.]?dev[-_.]?\d*)?)"
+                           R"((?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?)");
+  std::string epoch;
+  std::string release;
+  std::string pre_kind;
+  std::string pre;
+  std::string post;
+  std::string dev;
+  std::string local;
+  if (text.size() > kMaxLength || !RE2::FullMatch(lower(trim(text)), pattern, &epoch, &release,
+                                                  &pre_kind, &pre, &post, &dev, &local)) {
+    return std::nullopt;
+  }
+  const auto final_number = [](const std::string& suffix) -> std::optional<Numeral> {
+    if (suffix.empty()) return std::nullopt;
+    return Numeral(suffix.substr(suffix.find_last_not_of("0123456789") + 1));
+  };
+  Version version{.epoch = Numeral(epoch),
+                  .pre_kind = normal_pre_kind(pre_kind),
+                  .pre = Numeral(pre),
+                  .post = final_number(post),
+                  .dev = final_number(dev)};
+  for (const std::string& number : split(release, '.')) version.release.emplace_back(number);
+  if (local.empty()) return version;
+  std::ranges::replace_if(local, [](char c) { return c == '-' || c == '_'; }, '.');
+  for (const std::string& segment : split(local, '.')) {
+    version.local.push_back(is_numeral(segment) ? Numeral(segment).digits() : segment);
+  }
+  return version;
+}
+
+std::string Version::text() const {
+  Strings numbers;
+  for (const Numeral& number : release) numbers.push_back(number.digits());
+  std::string result = epoch == Numeral() ? "" : epoch.digits() + "!";
+  result += join(numbers, ".");
+  if (!pre_kind.empty()) result += pre_kind + pre.digits();
+  if (post) result += ".post" + post->digits();
+  if (dev) result += ".dev" + dev->digits();
+  if (!local.empty()) result += "+" + join(local, ".");
+  return result;
+}
+
+Numeral Version::release_at(size_t index) const {
+  return index < release.size() ? release[index] : Numeral();
+}
+
+Version Version::without_local() const {
+  Version version = *this;
+  version.local.clear();
+  return version;
+}
+
+std::weak_ordering Version::operator<=>(const Version& other) const {
+  if (epoch != other.epoch) return epoch <=> other.epoch;
+  for (size_t i = 0; i < std::max(release.size(), other.release.size()); ++i) {
+    if (const auto order = release_at(i) <=> other.release_at(i); std::is_neq(order)) return order;
+  }
+  if (const auto order = suffix_key(*this) <=> suffix_key(other); std::is_neq(order)) return order;
+  return std::lexicographical_compare_three_way(local.begin(), local.end(), other.local.begin(),
+                                                other.local.end(), compare_segments);
+}
+
+}  // namespace trainbench

@@ -1,0 +1,45 @@
+// `trainbench ab`: run two builds in alternation, then compare them.
+#include "launch/ab.h"
+
+#include "cli/commands.h"
+#include "cli/judge/import_options.h"
+#include "cli/judge/judging.h"
+
+namespace trainbench {
+
+Command ab_command() {
+  Command command("ab", "Run two builds in alternation, then compare them",
+                  "trainbench ab --baseline 'trainbench run resnet50 --no-fuse --output -' \\\n"
+                  "    --candidate 'trainbench run resnet50 --output -' --min-speedup 1.05");
+  auto& options = command.state<AbOptions>();
+  auto& judging = command.state<JudgingOptions>();
+  command
+      .text("--baseline", "CMD", options.baseline, "A shell command that prints a record or a log")
+      .required = true;
+  command.text("--candidate", "CMD", options.candidate, "The same").required = true;
+  command.integer("--pairs", options.pairs, {.min = 1, .max = 10000}, "Launches a side; default 6");
+  command.text("--output", "DIR", options.folder,
+               "For the records and logs; default: a new folder");
+  command.duration("--timeout", options.timeout_seconds, "For each launch, such as 45m");
+  const auto choose_metric = [&options](const std::string& text) {
+    const size_t equals = text.find('=');
+    const MetricChoice metric = MetricChoice::parse(text.substr(0, equals));
+    options.comparing.metrics.push_back(metric);
+    if (equals != std::string::npos)
+      options.reading.patterns.add(metric.name, text.substr(equals + 1));
+  };
+  command
+      .add("--metric", "NAME[=REGEX]", "What to judge, and how to read it from a log",
+           choose_metric)
+      .repeatable = true;
+  declare_comparison(command, options.comparing);
+  judging.declare(command);
+  declare_import_options(command, options.reading);
+  command.action = [&options, &judging] {
+    return judging.deliver_after_running(empty_ab_report(),
+                                         [&] { return run_ab(options, judging.expectations()); });
+  };
+  return command;
+}
+
+}  // namespace trainbench

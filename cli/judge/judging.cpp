@@ -1,0 +1,64 @@
+#include "cli/judge/judging.h"
+
+#include "base/text/console.h"
+
+namespace trainbench {
+
+void declare_metric_choice(Command& command, std::vector<MetricChoice>& metrics) {
+  Option& metric = command.add(
+      "--metric", "NAME", "Default: images_per_sec, or the main one there is",
+      [&metrics](const std::string& text) { metrics.push_back(MetricChoice::parse(text)); });
+  metric.repeatable = true;
+}
+
+void declare_comparison(Command& command, CompareOptions& options) {
+  command.percentage("--tolerance", options.tolerance, "The slowdown to allow; default 2%");
+  command.real("--min-speedup", options.min_speedup, {.min = 1, .max = 1000},
+               "Pass only a proven gain of this factor, such as 1.05");
+  command.add("--noise", "P%", "The known standard deviation between runs",
+              [&options](const std::string& text) {
+                options.noise = read_percentage(text);
+                if (options.noise == 0.0) throw InputError("expected more than 0");
+              });
+}
+
+void JudgingOptions::declare(Command& command) {
+  command.flag("--json", json_, "Print the verdict as JSON");
+  command.texts("--report", "FILE", reports_, "Also write .json, .md, .xml (JUnit), .csv or .html");
+  command.duration("--max-age", expectations_.max_age_seconds,
+                   "An older or undated result is invalid, such as 20h");
+  Option& require = command.add(
+      "--require", "KEY=VALUE,...", "Invalid unless some result has these fields",
+      [this](const std::string& text) { expectations_.required.push_back(Selector::parse(text)); });
+  require.repeatable = true;
+}
+
+int JudgingOptions::deliver(Report blank, const std::function<Report()>& judge) const {
+  for (const std::string& path : reports_) require_report_path(path);
+  Report report = std::move(blank);
+  try {
+    report = judge();
+  } catch (const InputError& error) {
+    report.add_problem(Verdict::kError, "input", error.what());
+  }
+  for (const std::string& path : reports_) write_report(report, path);
+  if (json_) {
+    print_diagnostics(report);
+    print_output(to_json_text(report));
+  } else {
+    print_report(report, stdout);
+  }
+  return exit_status(report.verdict());
+}
+
+int JudgingOptions::deliver_after_running(const Report& blank,
+                                          const std::function<Report()>& judge) const {
+  return deliver(blank, [&] {
+    Report unfinished = blank;
+    unfinished.add_problem(Verdict::kInvalid, blank.command, "it has not ended, or was killed");
+    for (const std::string& path : reports_) write_report(unfinished, path);
+    return judge();
+  });
+}
+
+}  // namespace trainbench

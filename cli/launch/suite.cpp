@@ -1,0 +1,140 @@
+// `trainbench suite`: run a night's matrix, store the records, judge and report.
+#include <algorithm>
+
+#include "base/system/files.h"
+#include "base/text/console.h"
+#include "cli/commands.h"
+#include "cli/identity.h"
+#include "cli/judge/judging.h"
+#include "cli/launch/remote_run.h"
+#include "launch/s3.h"
+#include "launch/suite/judge.h"
+#include "launch/suite/run_suite.h"
+#include "results/record/container_image.h"
+
+namespace trainbench {
+namespace {
+
+struct SuiteCommandOptions {
+  std::string file;
+  SuiteChanges changes;
+  NightOptions night;
+  bool dry_run = false;
+  bool resume = false;
+  bool fresh = false;
+  IdentityOptions identity;  // Only checks the values that are passed on as words.
+  JudgingOptions judging;
+};
+
+// The commands' own parsers are the one definition of what a suite may give them.
+void check_words(const Strings& words) {
+  if (words[0] == "run") {
+    read_run_line(words);
+    return;
+  }
+  Command command = import_command();
+  command.action = [] { return 0; };
+  run_command_line(command, {words.begin() + 1, words.end()});
+}
+
+void declare_identity(Command& command, SuiteCommandOptions& options) {
+  SuiteChanges& changes = options.changes;
+  const auto add_image = [&changes](const std::string& text) {
+    const size_t equals = text.find('=');
+    const bool is_named = equals != std::string::npos;
+    const Fields build = parse_image_reference(is_named ? text.substr(equals + 1) : text);
+    changes.images.push_back({is_named ? text.substr(0, equals) : "", text_of(build, "image")});
+    // Their tags change by the night, so nothing else could keep their histories apart.
+    if (changes.images.size() > 1 &&
+        std::ranges::count(changes.images, "", &NamedImage::name) > 0) {
+      throw InputError("several images need names that last, as in --image stable=REF");
+    }
+  };
+  command.add("--image", "[NAME=]REF", "In place of the suite's images", add_image).repeatable =
+      true;
+  Command run("run", "", "");
+  options.identity.declare(run);
+  for (const Option& option : run.options) {
+    if (!includes({"--framework", "--framework-version", "--commit"}, option.name)) continue;
+    command.add(option.name, option.value_name, option.help,
+                [&changes, option](const std::string& text) {
+                  option.read(text);
+                  changes.identity.push_back(option.name + "=" + text);
+                });
+  }
+  command.text("--instance-type", "TYPE", changes.instance_type, "In place of the suite's");
+  const auto add_label = [&changes](const std::string& text) {
+    const auto [key, value] = read_assignment(text);
+    changes.labels[key] = value;
+  };
+  command.add("--label", "KEY=VALUE", "A label for every record", add_label).repeatable = true;
+}
+
+void declare_places(Command& command, NightOptions& night) {
+  command.text("--output", "DIR", night.results,
+               "Keeps the nights, and is their history; default results");
+  command.add("--upload", "s3://BUCKET/PREFIX",
+              "Send the night there, and read history from there too",
+              [&night](const std::string& text) { night.upload = s3_folder(text); });
+  const auto add_history = [&night](const std::string& text) {
+    std::error_code ignored;
+    if (!is_s3_url(text) && !std::filesystem::is_directory(text, ignored)) {
+      throw InputError("{}: no such folder", text);
+    }
+    night.history.push_back(is_s3_url(text) ? s3_folder(text) : text);
+  };
+  command.add("--history", "DIR|s3://...", "More earlier nights, which are only read", add_history)
+      .repeatable = true;
+}
+
+int run_night(SuiteCommandOptions& options) {
+  if (options.resume && options.fresh) throw InputError("--resume contradicts --fresh");
+  if (options.resume) options.night.resume = Resume::kAlways;
+  if (options.fresh) options.night.resume = Resume::kNever;
+  if (is_s3_url(options.night.results))
+    throw InputError("--output is a local folder; S3 is for --upload");
+  Strings inputs = options.changes.thresholds;
+  inputs.push_back(options.file);
+  for (const std::string& report : options.judging.reports()) {
+    for (const std::string& input : inputs) {
+      if (is_same_file(report, input)) throw InputError("--report would replace {}", input);
+    }
+  }
+  if (options.dry_run) {
+    const Suite suite = load_suite(options.file, options.changes);
+    print_output(dry_run(suite, plan_suite(suite, check_words), options.night));
+    return 0;
+  }
+  return options.judging.deliver_after_running(empty_suite_report(), [&] {
+    const Suite suite = load_suite(options.file, options.changes);
+    return run_suite(suite, plan_suite(suite, check_words), options.night,
+                     options.judging.expectations());
+  });
+}
+
+}  // namespace
+
+Command suite_command() {
+  Command command("suite", "Run a night's matrix, store the records, judge and report",
+                  "trainbench suite p3-nightly --hostfile hosts --image \"$IMAGE\" \\\n"
+                  "    --upload s3://bucket/nightly --report report.html");
+  auto& options = command.state<SuiteCommandOptions>();
+  SuiteChanges& changes = options.changes;
+  command.text("FILE", "FILE", options.file, "A suite file, or laptop or p3-nightly");
+  declare_places(command, options.night);
+  command.flag("--dry-run", options.dry_run, "Print the commands, and run none");
+  command.flag("--resume", options.resume,
+               "Go on with the interrupted night, however old, or else fail");
+  command.flag("--fresh", options.fresh, "Begin a new night even if one could be resumed");
+  command.choice("--launcher", changes.launcher, SuiteLauncher::kinds(), "In place of the suite's");
+  command.texts("--launcher-option", "WORD", changes.launcher_options,
+                "For the launcher, as in --launcher-option=--partition=gpu");
+  command.text("--hostfile", "FILE", changes.hostfile, "For mpirun, in place of the suite's");
+  command.texts("--thresholds", "FILE", changes.thresholds, "A table on top of the suite's own");
+  declare_identity(command, options);
+  options.judging.declare(command);
+  command.action = [&options] { return run_night(options); };
+  return command;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,16 @@
+// `trainbench train`: the entry point inside a SageMaker training container.
+#include "launch/sagemaker/train.h"
+
+#include "cli/commands.h"
+#include "cli/launch/remote_run.h"
+
+namespace trainbench {
+
+Command train_command() {
+  Command command("train", "Run inside a SageMaker training container, as its entry point",
+                  "SAGEMAKER_BASE_DIR=/opt/ml trainbench train");
+  command.action = [] { return train(empty_run_line(), plan_run); };
+  return command;
+}
+
+}  // namespace trainbench

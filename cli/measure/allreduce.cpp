@@ -1,0 +1,73 @@
+// `trainbench allreduce`: the bandwidth and latency of the collective alone.
+#include "harness/allreduce.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "base/text/console.h"
+#include "cli/commands.h"
+#include "cli/measure/measuring.h"
+
+namespace trainbench {
+namespace {
+
+constexpr int64_t kMaxBytes = int64_t{16} << 30;
+
+// "64M" is 64 * 2^20, as in nccl-tests.
+int64_t read_bytes(const std::string& text) {
+  const size_t suffix = std::string_view("kmg").find(lower(text).back());
+  const int shift = suffix == std::string_view::npos ? 0 : 10 * (static_cast<int>(suffix) + 1);
+  return read_integer(shift == 0 ? text : text.substr(0, text.size() - 1), {1, kMaxBytes >> shift})
+         << shift;
+}
+
+int sweep(SweepOptions options, const MeasuringOptions& measuring) {
+  options.device.expects_gpu = measuring.names_gpu_image();
+  options.device.precision = "fp32";
+  options.device.threads = 1;
+  bool has_heading = false;
+  const auto print_row = [&](const AllreduceSample& sample) {
+    if (!std::exchange(has_heading, true)) {
+      print_output(fmt::format("{:>12}{:>14}{:>14}{:>14}{:>8}\n", "bytes", "time (us)",
+                               "algbw (GB/s)", "busbw (GB/s)", "wrong"),
+                   measuring.results());
+    }
+    print_output(
+        fmt::format("{:>12}{:>14.1f}{:>14.3f}{:>14.3f}{:>8}\n", sample.bytes, 1e6 * sample.seconds,
+                    sample.algorithm_bandwidth(), sample.bus_bandwidth(), sample.wrong),
+        measuring.results());
+  };
+  return measuring.measure(
+      {{"model", "allreduce"}},
+      [&](Session& session) { sweep_allreduce(session, options, print_row); },
+      [&](const Record& record) {
+        print_output(fmt::format("bus bandwidth: {:.3f} GB/s on average, {:.3f} at the peak\n",
+                                 *record.metrics.find("busbw_gb_per_sec"),
+                                 *record.metrics.find("peak_busbw_gb_per_sec")),
+                     measuring.results());
+      });
+}
+
+}  // namespace
+
+Command allreduce_command() {
+  Command command(
+      "allreduce", "Measure the bandwidth and latency of the collective alone",
+      "mpirun -np 8 --bind-to none trainbench allreduce --max-bytes 256M --output net.json");
+  auto& options = command.state<SweepOptions>();
+  auto& measuring = command.state<MeasuringOptions>();
+  command.add("--min-bytes", "SIZE", "The first size; default 1K",
+              [&options](const std::string& text) { options.min_bytes = read_bytes(text); });
+  command.add("--max-bytes", "SIZE", "The last size; default 128M",
+              [&options](const std::string& text) { options.max_bytes = read_bytes(text); });
+  command.integer("--factor", options.factor, {2, 1024}, "From one size to the next; default 2");
+  command.integer("--iterations", options.iterations, {1, 1000000},
+                  "Timed sums at each size; default 20");
+  declare_device_choice(command, options.device);
+  measuring.declare(command);
+  command.action = [&options, &measuring] { return sweep(options, measuring); };
+  return command;
+}
+
+}  // namespace trainbench

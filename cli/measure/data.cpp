@@ -1,0 +1,214 @@
+// `trainbench data check` and `trainbench data fetch`.
+#include <algorithm>
+#include <cmath>
+
+#include "base/clock.h"
+#include "base/formats/json.h"
+#include "base/release.h"
+#include "base/system/host.h"
+#include "base/text/console.h"
+#include "base/text/progress_bar.h"
+#include "cli/commands.h"
+#include "datasets/check.h"
+#include "datasets/fetch/fetch.h"
+#include "results/record/verdict.h"
+
+namespace trainbench {
+namespace {
+
+// Redraws a terminal's progress line ten times a second at most.
+class ProgressLine {
+ public:
+  void show(const std::string& label, int64_t done, int64_t total, const char* unit) {
+    if (now_seconds() < next_) return;
+    next_ = now_seconds() + 0.1;
+    bar_.say(total > 0
+                 ? fmt::format("{}  {}%  {}/{} {}", label, 100 * done / total, done, total, unit)
+                 : fmt::format("{}  {} {}", label, done, unit));
+  }
+  void clear() { bar_.clear(); }
+
+ private:
+  ProgressBar bar_{true};
+  double next_ = 0;
+};
+
+struct Checking {
+  std::string path;
+  std::optional<int> threads;
+  bool json = false;
+  // Any label passes: with no model, there is no class count to hold them to.
+  CheckOptions options{.data = {.image = {224, 224, 3}, .classes = 1 << 20, .seed = 1}};
+};
+
+Verdict verdict_of(const DataFindings& findings) {
+  return findings.bad_files.empty() ? Verdict::kPass : Verdict::kError;
+}
+
+std::string to_text(const DataFindings& findings, int threads) {
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += fmt::format("{:<12}{}\n", label, printable(value));
+  };
+  const ImageSize& image = findings.image;
+  line("data", fmt::format("{}, {} classes, fed as {}x{}x{}; opened in {:.2f} s, digest {:08x}",
+                           findings.name, findings.classes, image.height, image.width,
+                           image.channels, findings.open_seconds, findings.digest));
+  for (const SplitFindings& split : findings.splits) {
+    line(split.name, fmt::format("{}, {} to {} a class", count_of(split.images, "image"),
+                                 split.fewest_in_a_class, split.most_in_a_class));
+    if (!split.images_per_sec) continue;
+    line("", fmt::format("loads at {:.0f} images/s (timed on {}, with {})", *split.images_per_sec,
+                         split.timed_images, count_of(threads, "thread")));
+  }
+  Strings kinds;
+  for (const auto& [kind, count] : findings.kinds)
+    kinds.push_back(fmt::format("{} {}", count, kind));
+  if (!kinds.empty()) line("kinds", join(kinds));
+  if (findings.stray_files > 0) {
+    line("stray", fmt::format("{} passed over, such as {}", findings.stray_files,
+                              join(findings.stray_examples)));
+  }
+  for (const std::string& warning : findings.warnings) line("warning", warning);
+  for (const auto& [path, cause] : findings.bad_files) line("bad", path + ": " + cause);
+  line("verdict", count_of(findings.bad_files.size(), "bad file"));
+  return text;
+}
+
+std::string to_json(const DataFindings& findings, int threads) {
+  Json splits = Json::Object();
+  for (const SplitFindings& split : findings.splits) {
+    splits.add(split.name, Json::Object{{"images", split.images},
+                                        {"classes", split.classes},
+                                        {"fewest_in_a_class", split.fewest_in_a_class},
+                                        {"most_in_a_class", split.most_in_a_class},
+                                        {"timed_images", split.timed_images},
+                                        {"images_per_sec", split.images_per_sec}});
+  }
+  Json kinds = Json::Object();
+  for (const auto& [kind, count] : findings.kinds) kinds.add(kind, count);
+  Json bad_files = Json::Array();
+  for (const auto& [path, cause] : findings.bad_files) {
+    bad_files.push(Json::Object{{"path", path}, {"cause", cause}});
+  }
+  const ImageSize& image = findings.image;
+  const Json json = Json::Object{{"verdict", name_of(verdict_of(findings))},
+                                 {"data", findings.name},
+                                 {"classes", findings.classes},
+                                 {"image", Json::Array{image.height, image.width, image.channels}},
+                                 {"digest", fmt::format("{:08x}", findings.digest)},
+                                 {"open_seconds", findings.open_seconds},
+                                 {"threads", threads},
+                                 {"splits", splits},
+                                 {"kinds", kinds},
+                                 {"stray_files", findings.stray_files},
+                                 {"stray_examples", findings.stray_examples},
+                                 {"warnings", findings.warnings},
+                                 {"bad_files", bad_files}};
+  return json.dump() + "\n";
+}
+
+int usable_cpus() {
+  const auto permitted = static_cast<double>(permitted_cpus().size());
+  return std::max(static_cast<int>(std::min(permitted, cpu_quota().value_or(permitted))), 1);
+}
+
+int check_data(Checking checking) {
+  CheckOptions& options = checking.options;
+  const int threads = options.data.threads = checking.threads.value_or(usable_cpus());
+  ProgressLine progress;
+  options.progress = [&](const std::string& activity, int64_t done, int64_t total) {
+    progress.show(activity, done, total, "images");
+  };
+  const DataFindings findings = check_dataset(checking.path, options);
+  progress.clear();
+  print_output(checking.json ? to_json(findings, threads) : to_text(findings, threads));
+  if (const auto& bad = findings.bad_files; !bad.empty()) {
+    print_diagnostic("error", fmt::format("{}, such as {}: {}", count_of(bad.size(), "bad file"),
+                                          bad.front().path, bad.front().cause));
+  }
+  return exit_status(verdict_of(findings));
+}
+
+Command data_check_command() {
+  Command command("check", "Read a data set through; report counts, bad files and loading speed",
+                  "trainbench data check /data/imagenet --threads 8");
+  auto& checking = command.state<Checking>();
+  CheckOptions& options = checking.options;
+  command.text("PATH", "PATH", checking.path, "What `run --data` would be given");
+  command.integer("--threads", checking.threads, {1, 1024}, "Default: every permitted CPU");
+  command.integer("--image-size", options.data.asked_size, {1, kMaxImageSide},
+                  "Pixels a side that photos are resized to; default 224");
+  command.integer("--batch-size", options.batch_size, {1, 1 << 20}, "For the timing; default 256");
+  command.integer("--timed-images", options.timed_images, {},
+                  "From each split, for the timing; default 5000");
+  command.flag("--json", checking.json, "Print the findings as JSON");
+  command.action = [&checking] { return check_data(checking); };
+  return command;
+}
+
+struct Fetching {
+  std::vector<RemoteDataset> known = remote_datasets();
+  std::string name;
+  std::string folder;
+  Strings mirrors;
+  double stall_seconds = 30;
+};
+
+int fetch_data(const Fetching& fetching) {
+  RemoteDataset dataset = *std::ranges::find(fetching.known, fetching.name, &RemoteDataset::name);
+  for (const std::string& mirror : fetching.mirrors) {
+    if (!includes({"http", "https", "file"}, lower(mirror.substr(0, mirror.find("://")))) ||
+        mirror.find("://") == std::string::npos) {
+      throw InputError("--mirror: {} does not start with http://, https:// or file://",
+                       quote(mirror));
+    }
+  }
+  if (!fetching.mirrors.empty()) dataset.mirrors = fetching.mirrors;
+  const std::string folder = fetching.folder.empty() ? dataset.name : fetching.folder;
+  ProgressLine progress;
+  const auto diagnostic = [&](const char* kind) {
+    return [&progress, kind](const std::string& message) {
+      progress.clear();
+      print_diagnostic(kind, message);
+    };
+  };
+  fetch_dataset(
+      dataset, folder,
+      {.user_agent = fmt::format("trainbench/{}", release()),
+       .stall_seconds =
+           static_cast<int>(std::clamp(std::ceil(fetching.stall_seconds), 1.0, 86400.0)),
+       .progress = [&](const std::string& file, int64_t done,
+                       int64_t total) { progress.show(file, done / 1000, total / 1000, "kB"); },
+       .note = diagnostic("note"),
+       .warn = diagnostic("warning")});
+  print_output(folder + "\n");
+  return 0;
+}
+
+Command data_fetch_command() {
+  Command command("fetch", "Download a data set, verify it, and print its folder",
+                  "trainbench data fetch mnist --output /data/mnist");
+  auto& fetching = command.state<Fetching>();
+  Strings names;
+  for (const RemoteDataset& dataset : fetching.known) names.push_back(dataset.name);
+  command.choice("NAME", fetching.name, names, "The data set");
+  command.text("--output", "DIR", fetching.folder, "Default: a folder called NAME, here");
+  command.texts("--mirror", "URL", fetching.mirrors,
+                "A folder that holds the files; replaces the built-in mirrors");
+  command.duration("--stall-timeout", fetching.stall_seconds,
+                   "Leave a mirror that is silent for this long; default 30s");
+  command.action = [&fetching] { return fetch_data(fetching); };
+  return command;
+}
+
+}  // namespace
+
+Command data_command() {
+  Command command("data", "Download a data set, or read one through",
+                  "trainbench data fetch mnist");
+  command.subcommands = {data_fetch_command(), data_check_command()};
+  return command;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,82 @@
+#include "cli/measure/measuring.h"
+
+#include "base/error.h"
+#include "base/system/files.h"
+#include "base/text/console.h"
+#include "thresholds/check.h"
+
+namespace trainbench {
+
+void declare_device_choice(Command& command, DeviceOptions& options) {
+  command.choice("--device", options.device, {"auto", "cpu", "cuda"},
+                 "auto is cuda where there is an NVIDIA driver, or --image names a GPU image");
+  command.choice("--comm", options.comm, {"nccl", "mpi"},
+                 "mpi sums GPU gradients through the host, and lets ranks share a GPU");
+}
+
+void declare_device_options(Command& command, DeviceOptions& options) {
+  declare_device_choice(command, options);
+  command.choice("--precision", options.precision, {"fp32", "tf32", "fp16", "bf16"},
+                 "Default: fp16 on cuda, fp32 on cpu");
+  command.integer("--threads", options.threads, {1, 1024},
+                  "For each rank; default: its share of the cores");
+  command.choice(
+      "--cpu-conv", options.cpu_conv, {"direct", "winograd", "onednn"},
+      "The CPU's convolutions; default: winograd in fp32; in bf16, onednn with AMX, else direct");
+}
+
+void declare_time_limits(Command& command, SessionOptions& options) {
+  command.duration("--timeout", options.timeout_seconds,
+                   "End the job after this long, with status 124");
+  command.add("--stall-timeout", "TIME",
+              "End a job that makes no progress within this long; default 5m",
+              [&options](const std::string& text) {
+                options.stall_seconds = read_seconds(text);
+                if (options.stall_seconds < 1) throw InputError("must be at least 1s");
+              });
+}
+
+void MeasuringOptions::declare(Command& command) {
+  command.runs_under_launcher = true;
+  declare_time_limits(command, session_);
+  command.text("--output", "FILE|DIR/|-", session_.output, "Where the record goes");
+  command.texts("--thresholds", "FILE", thresholds_,
+                "Judge the run by this table, or by a shipped one");
+  command.flag("--strict", session_.strict, "Warnings about the measurement make it invalid");
+  identity_.declare(command);
+}
+
+int MeasuringOptions::measure(const Fields& workload, const std::function<void(Session&)>& work,
+                              const std::function<void(const Record&)>& show) const {
+  Strings others = thresholds_;
+  for (const std::string* path : protected_) others.push_back(*path);
+  for (const std::string& other : others) {
+    if (!is_same_file(session_.output, other)) continue;
+    if (is_secondary_rank()) return 0;
+    throw InputError("--output would replace {}, which the run also uses", other);
+  }
+  Record initial{.workload = {{"engine", "trainbench"}}};
+  initial.workload.update(workload);
+  identity_.apply_to_local_run(initial);
+  if (session_.output == "-") reserve_standard_output();
+  Thresholds thresholds;
+  const std::optional<Record> record = supervise(session_, initial, [&](Session& session) {
+    session.world.agree([&] {
+      if (!session.world.is_root()) return;
+      for (const std::string& name : thresholds_) {
+        for (Table& table : load_thresholds(name)) thresholds.push_back(std::move(table));
+      }
+    });
+    work(session);
+  });
+  if (!record) return 0;
+  show(*record);
+  for (const Problem& problem : record->problems) {
+    print_diagnostic(name_of(problem.severity),
+                     fmt::format("{} [{}]", problem.message, problem.code));
+  }
+  if (is_gated(*record, thresholds)) return print_checks(*record, thresholds, results());
+  return exit_status(soundness(*record));
+}
+
+}  // namespace trainbench

@@ -1,0 +1,44 @@
+// The options and the ending that the commands which measure under a launcher share.
+#pragma once
+
+#include <cstdio>
+
+#include "cli/command.h"
+#include "cli/identity.h"
+#include "harness/plan/options.h"
+#include "harness/session/session.h"
+
+namespace trainbench {
+
+// --device and --comm.
+void declare_device_choice(Command& command, DeviceOptions& options);
+// Those two, --precision, --threads and --cpu-conv.
+void declare_device_options(Command& command, DeviceOptions& options);
+// --timeout and --stall-timeout.
+void declare_time_limits(Command& command, SessionOptions& options);
+
+class MeasuringOptions {
+ public:
+  // The time limits, --output, --thresholds, --strict, and what is being measured.
+  void declare(Command& command);
+
+  [[nodiscard]] bool names_gpu_image() const { return identity_.names_gpu_image(); }
+  // Standard output, unless the record goes there.
+  [[nodiscard]] std::FILE* results() const { return session_.output == "-" ? stderr : stdout; }
+
+  // Another file that the command reads or writes, which --output must not replace.
+  void protect(const std::string& path) { protected_.push_back(&path); }
+
+  // Runs `work` on every rank. Rank 0 then calls `show`, lists the problems and judges the
+  // record. Returns the exit status.
+  int measure(const Fields& workload, const std::function<void(Session&)>& work,
+              const std::function<void(const Record&)>& show) const;
+
+ private:
+  SessionOptions session_;
+  IdentityOptions identity_;
+  Strings thresholds_;
+  std::vector<const std::string*> protected_;
+};
+
+}  // namespace trainbench

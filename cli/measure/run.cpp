@@ -1,0 +1,179 @@
+// `trainbench run`: train or infer, measure, and write a record.
+#include "harness/run.h"
+
+#include "base/error.h"
+#include "base/text/console.h"
+#include "cli/commands.h"
+#include "cli/measure/measuring.h"
+#include "cli/measure/run_summary.h"
+#include "datasets/dataset.h"
+#include "harness/capture/settings.h"
+#include "harness/state/checkpoint.h"
+#include "models/model.h"
+
+namespace trainbench {
+namespace {
+
+// These keep every size within 64 bits, and every pixel count within 32.
+constexpr int64_t kMaxBatch = 1 << 20;
+constexpr int64_t kMaxClasses = 1 << 20;
+constexpr int64_t kMaxEpochs = 100000;
+constexpr int64_t kMaxCount = 1000000000000;
+
+double read_accuracy(const std::string& text) {
+  // Moving the point in the text makes 75.9% the same number as 0.759, which dividing would not.
+  const double value =
+      parse_real(text.ends_with('%') ? text.substr(0, text.size() - 1) + "e-2" : text).value_or(0);
+  if (value > 0 && value <= 1) return value;
+  throw InputError("expected a fraction or a percentage, such as 0.759 or 75.9%, not {}",
+                   quote(text));
+}
+
+void declare_work(Command& command, RunOptions& options) {
+  command.text("MODEL", "MODEL", options.model, "resnet50, mnist-cnn or mnist-mlp");
+  command.choice("--mode", options.mode, {"train", "infer"}, "infer is the forward pass alone");
+  command.text("--data", "synthetic|PATH", options.data,
+               "A data set's folder, or a safetensors batch; default synthetic");
+  command.flag("--skip-bad-images", options.skip_bad_images, "Count a damaged image and go on");
+  command.integer("--batch-size", options.batch_size, {1, kMaxBatch}, "Images a step on each rank");
+  command.integer("--steps", options.steps, {1, kMaxCount},
+                  "Timed steps; default: 30 s of synthetic data, or an epoch");
+  command.integer("--epochs", options.epochs, {1, kMaxEpochs},
+                  "With --steps too, the shorter wins");
+  command.integer("--epoch-size", options.epoch_size, {1, kMaxCount},
+                  "Images an epoch, over all ranks");
+  command.integer("--warmup", options.warmup, {0, kMaxCount},
+                  "Untimed steps first; default: about a second");
+  command.integer("--image-size", options.image_size, {1, kMaxImageSide}, "Pixels a side");
+  command.integer("--classes", options.classes, {1, kMaxClasses}, "Outputs of the last layer");
+}
+
+void declare_recipe(Command& command, RunOptions& options) {
+  command.choice("--optimizer", options.optimizer, {"sgd", "adadelta"}, "Default: the model's own");
+  command.real("--lr", options.learning_rate, {}, "The learning rate, with no scaling or warm-up");
+  command.choice("--lr-schedule", options.rate_schedule, {"step", "cosine", "constant"},
+                 "How the rate decays; default step, as in the model's recipe");
+  command.add("--lr-drops", "N,N", "The epochs at which step decay divides the rate by 10",
+              [&options](const std::string& text) {
+                for (const std::string& epoch : split(text, ','))
+                  options.rate_drops.push_back(read_integer(epoch, {1, kMaxEpochs}));
+              });
+  command.real("--lr-warmup-epochs", options.rate_warm_up_epochs, {0, kMaxEpochs},
+               "The rate rises from 0 over so many; default: the recipe's");
+  command.real("--label-smoothing", options.label_smoothing, {0, 1}, "As in PyTorch; 0.1 is usual");
+  command.add(
+      "--target-accuracy", "X",
+      "Stop at this top-1, such as 0.759 or 75.9%, and report the time to it",
+      [&options](const std::string& text) { options.target_accuracy = read_accuracy(text); });
+  command.real("--momentum", options.momentum, {0, 1}, "For sgd");
+  command.real("--weight-decay", options.weight_decay, {}, "Added to the gradient, as in PyTorch");
+  command.integer("--seed", options.seed, {0, std::numeric_limits<int64_t>::max()},
+                  "For weights, order, dropout and synthetic data; default 1");
+  command.text("--weights", "FILE", options.weights, "Start from this safetensors state_dict");
+  command.text("--save", "FILE", options.save, "Write the final state_dict there");
+}
+
+void declare_checkpoints(Command& command, RunOptions& options) {
+  command.text("--checkpoint", "DIR", options.checkpoint,
+               "Keep a checkpoint there: after each epoch, at the end, and on SIGTERM");
+  command.integer("--checkpoint-steps", options.checkpoint_steps, {1, kMaxCount},
+                  "Also after every N steps");
+  command.flag("--resume", options.resume, "Go on from that checkpoint, if there is one yet");
+}
+
+void declare_capture(Command& command, CaptureOptions& options) {
+  command.text("--capture", "DIR|off", options.folder,
+               "Save tensors there; the run cannot then be a baseline");
+  command.text("--capture-config", "FILE", options.config,
+               "SageMaker Debugger's JSON; default $SMDEBUG_CONFIG_FILE_PATH");
+  const auto add = [&](const char* option, const char* value_name, const char* parameter,
+                       const char* help) {
+    command.add(option, value_name, help, [&options, parameter](const std::string& text) {
+      CaptureSettings().set(parameter, text);  // To refuse a bad value by the option's name.
+      options.parameters.emplace_back(parameter, text);
+    });
+  };
+  add("--capture-collections", "LIST", "include_collections",
+      "losses (default), weights, biases, gradients, optimizer_variables, buffers, inputs, all");
+  add("--capture-regex", "LIST", "include_regex", "Also the tensors whose names match");
+  add("--capture-interval", "N", "save_interval", "At every Nth step from 0; default 500");
+  add("--capture-start", "N", "start_step", "Not at multiples before this step");
+  add("--capture-end", "N", "end_step", "Nor from this step on");
+  add("--capture-steps", "N,N", "save_steps", "Also at these steps");
+  add("--capture-workers", "one|all", "include_workers", "Rank 0 (default), or every rank");
+  add("--capture-reductions", "LIST", "reductions",
+      "Save only these of each: mean, std, abs_max, l2...");
+}
+
+void declare_speed(Command& command, RunOptions& options) {
+  command.flag("--no-fuse", options.no_fuse, "Run each layer as an op of its own");
+  command.flag("--no-graph", options.no_graph,
+               "Launch each kernel instead of replaying a CUDA graph");
+  command.choice("--fusion", options.fusion, {"none", "kernels", "sums", "full"},
+                 "Default: the fastest that the tuner finds");
+  command.flag("--no-tune", options.no_tune,
+               "Take cuDNN's first suggestions instead of timing them");
+  command.text("--tuning-cache", "DIR|off", options.tuning_cache,
+               "Default: ~/.cache/trainbench/tuning");
+  command.flag("--allreduce-16bit", options.narrow_allreduce,
+               "Sum gradients in the run's 16-bit type");
+}
+
+void declare_outputs(Command& command, RunOptions& options) {
+  command.choice("--log-format", options.log_format, LogPrinter::formats(),
+                 "Also print another benchmark's log lines");
+  command.flag("--profile", options.profile, "Print the time of each op against its roofline");
+  command.text("--trace", "FILE", options.trace, "Write a timeline of a few steps, for Perfetto");
+  command.text("--predictions", "FILE", options.predictions,
+               "With --mode infer, write the logits and labels as safetensors");
+  command.text("--rank-files", "DIR", options.rank_files, "Every rank writes rank-N there");
+}
+
+int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
+  options.device.expects_gpu = measuring.names_gpu_image();
+  std::FILE* results = measuring.results();
+  LogPrinter log(is_secondary_rank() ? "" : options.log_format, results);
+  return measuring.measure(
+      {{"model", lower(options.model)}},
+      [&](Session& session) {
+        session.world.agree([&] {
+          const Model model = find_model(options.model);
+          session.journal.edit([&](Record& record) { record.workload["model"] = model.name; });
+        });
+        run(session, options, log, results);
+      },
+      [&](const Record& record) {
+        log.finish(record);
+        // A parser of the other format must find nothing but that format.
+        print_output(summarise_run(record), options.log_format.empty() ? results : stderr);
+      });
+}
+
+}  // namespace
+
+Command run_command() {
+  Command command("run", "Train or infer, measure, and write a record",
+                  "mpirun -np 8 --bind-to none trainbench run resnet50 --thresholds quickstart "
+                  "--output run.json");
+  auto& options = command.state<RunOptions>();
+  auto& measuring = command.state<MeasuringOptions>();
+  auto& checkpoint = command.state<std::string>();
+  declare_work(command, options);
+  declare_device_options(command, options.device);
+  declare_recipe(command, options);
+  declare_checkpoints(command, options);
+  declare_capture(command, options.capture);
+  declare_speed(command, options);
+  declare_outputs(command, options);
+  measuring.declare(command);
+  for (const std::string* path : {&options.data, &options.weights, &options.save, &options.trace,
+                                  &options.predictions, &options.capture.config, &checkpoint})
+    measuring.protect(*path);
+  command.action = [&options, &measuring, &checkpoint] {
+    checkpoint = checkpoint_path(options.checkpoint);
+    return run_and_judge(options, measuring);
+  };
+  return command;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,28 @@
+// Turns a crop of a photo into the model's input, decoding no more than that needs.
+#pragma once
+
+#include "datasets/images/decode/crop.h"
+#include "datasets/images/decode/resize.h"
+
+namespace trainbench::photos {
+
+// How far a JPEG may be shrunk as it is decoded, which saves time but blurs a little. The value
+// is the least number of decoded pixels for each output pixel, along a side.
+enum class Fidelity : uint8_t { kTraining = 1, kEvaluation = 2 };
+
+// One for each thread: it keeps its buffers from photo to photo.
+class Renderer {
+ public:
+  // Writes side x side x RGB.
+  void render(Decoder& photo, const Crop& crop, Fidelity fidelity, int side, std::byte* target);
+  // Decodes to the last row, only to find damage.
+  void verify(Decoder& photo);
+
+ private:
+  Pixels pixels_;
+  Taps columns_;
+  Taps rows_;
+  std::vector<float> scratch_;
+};
+
+}  // namespace trainbench::photos

@@ -1,0 +1,23 @@
+// Recognises an ImageNet-style tree: train/CLASS and val/CLASS, or class folders at the top.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "datasets/images/photos/index.h"
+
+namespace trainbench::photos {
+
+struct Tree {
+  std::vector<std::string> classes;  // In the order of their labels.
+  std::shared_ptr<const Index> train;
+  std::shared_ptr<const Index> evaluation;  // Either may be null; neither is empty.
+  Strays strays;
+  std::vector<std::string> warnings;
+};
+
+// Nothing if there are no photos. Throws InputError, with an explanation, for a wrong layout.
+std::optional<Tree> find_tree(const std::filesystem::path& folder, int threads);
+
+}  // namespace trainbench::photos

@@ -1,0 +1,43 @@
+// Turns a network into a Program.
+#pragma once
+
+#include <array>
+
+#include "graph/compiler/fuse.h"
+#include "graph/parameters.h"
+#include "graph/program.h"
+
+namespace trainbench {
+
+// How staged pixels become the network's input: pixel * scale + shift, by colour.
+struct PixelFormat {
+  DataType type = DataType::kU8;
+  std::array<float, 4> scale = {1, 1, 1, 1};
+  std::array<float, 4> shift = {};
+};
+
+// The choices that change a step's speed or memory, and not its meaning.
+struct Schedule {
+  Fusion fusion = Fusion::kKernels;
+  bool side_stream = false;  // Weight gradients run beside the rest of backward.
+  bool recompute = false;    // Backward redoes cheap activations instead of keeping them.
+  Fallbacks fallbacks;
+};
+
+struct CompileOptions {
+  int64_t batch = 1;  // 0 gives the step of a rank with no images: it adds zeros, and updates.
+  bool training = true;
+  DataType type = DataType::kF32;  // Of activations. fp16 also turns loss scaling on.
+  PixelFormat pixels;
+  Optimizer optimizer;
+  Schedule schedule;
+  bool narrow_allreduce = false;   // Buckets are summed over ranks in `type`.
+  float label_smoothing = 0;       // In training only, so that evaluation losses stay comparable.
+  bool has_fixed_weights = false;  // No program of the model updates them.
+  float first_loss_scale = kBaseLossScale;  // In fp16.
+};
+
+Program compile(const Network& network, const ParameterLayout& layout,
+                const CompileOptions& options);
+
+}  // namespace trainbench

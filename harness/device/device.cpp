@@ -1,0 +1,224 @@
+#include "harness/device/device.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/liveness.h"
+#include "base/system/host.h"
+#include "base/text/console.h"
+#include "base/text/text.h"
+#include "harness/device/gpu_monitor.h"
+#include "harness/device/threads.h"
+#include "harness/session/environment.h"
+#include "kernels/cpu/backend.h"
+#include "kernels/cuda/module.h"
+#include "kernels/cuda_loader.h"
+
+namespace trainbench {
+namespace {
+
+// Sums GPU gradients in host memory, which needs no NCCL and lets ranks share a GPU.
+class HostStagedCommunicator final : public Communicator {
+ public:
+  explicit HostStagedCommunicator(Backend& backend) : backend_(backend) {}
+
+  void start(void* data, int64_t count, Element element, void* /*stream*/) override {
+    std::vector<float>& copy = copies_[data];
+    copy.resize(count);
+    backend_.read(std::as_writable_bytes(std::span(copy)), data);
+    mpi_->start(copy.data(), count, element, nullptr);
+    started_.push_back(data);
+  }
+  void poll() override { mpi_->poll(); }
+  void finish() override {
+    mpi_->finish();
+    for (void* data : started_) backend_.write(data, std::as_bytes(std::span(copies_[data])));
+    started_.clear();
+  }
+
+ private:
+  Backend& backend_;
+  std::unique_ptr<Communicator> mpi_ = make_mpi_communicator();
+  std::map<void*, std::vector<float>> copies_;
+  std::vector<void*> started_;
+};
+
+CpuShare measure_cpu_share(const World& world) {
+  const std::vector<int> cpus = permitted_cpus();
+  std::string mask(cpus.back() + 1, '0');
+  for (const int cpu : cpus) mask[cpu] = '1';
+  const std::vector<std::string> masks = world.all_gather(mask);
+  const auto sharers = std::ranges::count_if(world.local_ranks(), [&](int rank) {
+    return std::ranges::any_of(
+        cpus, [&](size_t cpu) { return cpu < masks[rank].size() && masks[rank][cpu] == '1'; });
+  });
+  return {static_cast<int>(cpus.size()),
+          physical_core_count(cpus),
+          static_cast<int>(sharers),
+          online_cpu_count(),
+          static_cast<int>(world.local_ranks().size()),
+          cpu_quota()};
+}
+
+std::optional<int> asked_threads(const DeviceOptions& options) {
+  const int64_t variable = parse_integer(environment("OMP_NUM_THREADS")).value_or(0);
+  if (options.threads || variable < 1 || variable > 1024) return options.threads;
+  return static_cast<int>(variable);
+}
+
+void choose(const DeviceOptions& options, Device& device) {
+  device.is_cuda = options.device == "cuda" ||
+                   (options.device == "auto" && (options.expects_gpu || has_nvidia_driver()));
+  device.precision = device.is_cuda ? Precision::kFp16 : Precision::kFp32;
+  for (size_t index = 0; index < kPrecisionNames.size(); ++index) {
+    if (options.precision == kPrecisionNames.at(index))
+      device.precision = static_cast<Precision>(index);
+  }
+  device.comm = device.is_cuda && options.comm != "mpi" ? "nccl" : "mpi";
+}
+
+CpuOptions cpu_options(const DeviceOptions& options, const Device& device) {
+  if (device.precision != Precision::kFp32 && device.precision != Precision::kBf16) {
+    throw InputError("--precision {} needs a GPU; the CPU computes in fp32 or bf16",
+                     options.precision);
+  }
+  if (options.comm == "nccl") throw InputError("--comm nccl needs a GPU; the CPU uses mpi");
+  return {device.threads, choose_cpu_conv(options.cpu_conv, device.type()), device.type()};
+}
+
+void open_backend(const DeviceOptions& options, const World& world, Device& device) {
+  if (device.is_cuda) {
+    auto* make = reinterpret_cast<MakeCudaBackend*>(cuda_module_symbol(kMakeCudaBackendSymbol));
+    device.backend.reset(make({device.precision, world.local_rank(), [] { pulse().tick(); }}));
+  } else {
+    const CpuOptions cpu = cpu_options(options, device);
+    device.cpu_conv = name(cpu.conv);
+    device.backend = make_cpu_backend(cpu);
+    if (device.precision == Precision::kBf16 && cpu_emulates_bf16() && world.is_root()) {
+      print_diagnostic("note",
+                       "this CPU lacks AVX512-BF16, so bf16 is emulated: the results are the same, "
+                       "but slower than in fp32");
+    }
+  }
+  device.info = device.backend->info();
+  device.info.libraries.push_back(mpi_library());
+  if (const std::optional<Library> driver = device.is_cuda ? driver_library() : std::nullopt) {
+    device.info.libraries.push_back(*driver);
+  }
+}
+
+void describe_choices(const Device& device, const World& world, Record& record) {
+  record.workload["device"] = device.is_cuda ? "cuda" : "cpu";
+  record.workload["precision"] = name(device.precision);
+  record.workload["nodes"] = world.nodes();
+  record.workload["ranks"] = world.size();
+  record.settings["comm"] = device.comm;
+  if (!device.is_cuda) record.settings["threads"] = device.threads;
+  record.environment = communication_settings(environ);
+}
+
+void describe_devices(const Device& device, const World& world, const Strings& ids,
+                      Record& record) {
+  record.hardware["name"] = device.info.name;
+  if (!device.is_cuda) record.settings["cpu_conv"] = device.cpu_conv;
+  for (const Library& library : device.info.libraries) {
+    record.libraries[library.name] = library.version;
+    if (!library.path.empty()) record.library_paths[library.name] = library.path;
+  }
+  for (int rank = 0; rank < world.size(); ++rank) {
+    auto host = std::ranges::find(record.hosts, world.hosts()[rank], &Host::name);
+    if (host == record.hosts.end()) host = record.hosts.insert(host, {world.hosts()[rank]});
+    host->ranks.push_back(rank);
+    if (device.is_cuda) host->devices.push_back(ids[rank]);
+  }
+}
+
+// By UUID: under Slurm every task may see its own GPU as device 0.
+void require_own_gpus(const World& world, const Strings& ids) {
+  for (int rank = 0; rank < world.size(); ++rank) {
+    const auto first = static_cast<int>(std::ranges::find(ids, ids[rank]) - ids.begin());
+    if (first == rank) continue;
+    throw RunError("gpu_shared",
+                   "{} and {} both have {}, which NCCL does not allow; start one rank a GPU, or "
+                   "pass --comm mpi",
+                   world.describe(first), world.describe(rank), ids[rank]);
+  }
+}
+
+void open_communicator(Session& session, const DeviceOptions& options, Device& device) {
+  const World& world = session.world;
+  // A lone rank has nothing to sum, but asking for NCCL by name exercises it all the same.
+  if (world.size() == 1 && options.comm != "nccl") return;
+  if (device.comm == "nccl") {
+    pulse().begin("NCCL's start");
+    auto* make = reinterpret_cast<MakeNccl*>(cuda_module_symbol(kMakeNcclSymbol));
+    const Waiting waiting;
+    device.communicator.reset(make({world.rank(), world.size(), [&](std::string id) {
+                                      return world.broadcast(std::move(id));
+                                    }}));
+    session.watchdog.set_probe([&device] { return device.communicator->asynchronous_error(); });
+  } else if (device.is_cuda) {
+    device.communicator = std::make_unique<HostStagedCommunicator>(*device.backend);
+  } else {
+    device.communicator = make_mpi_communicator();
+  }
+}
+
+}  // namespace
+
+Device& open_device(Session& session, const DeviceOptions& options) {
+  World& world = session.world;
+  auto& device = session.keep<Device>();
+  const CpuShare share = measure_cpu_share(world);
+  device.threads = asked_threads(options).value_or(default_threads(share));
+  choose(options, device);
+  session.journal.edit([&](Record& record) { describe_choices(device, world, record); });
+  world.agree([&] { open_backend(options, world, device); });
+
+  const Strings ids = world.all_gather(device.info.id);
+  session.journal.edit([&](Record& record) { describe_devices(device, world, ids, record); });
+  const Record described = session.journal.snapshot();
+  require_same_on_all_ranks(world, described.workload, "options");
+  require_same_on_all_ranks(world, {{"comm", device.comm}, {"cpu_conv", device.cpu_conv}},
+                            "options");
+  require_same_on_all_ranks(world, {{"device", device.info.name}}, "hardware");
+  require_same_on_all_ranks(world, described.libraries, "library versions");
+  device.sharers = static_cast<int>(std::ranges::count_if(
+      world.local_ranks(), [&](int rank) { return ids[rank] == device.info.id; }));
+  if (device.comm == "nccl") world.agree([&] { require_own_gpus(world, ids); });
+
+  std::vector<Problem> problems;
+  if (!device.is_cuda) problems = thread_problems(share, asked_threads(options));
+  std::error_code error;
+  if (const auto shm = std::filesystem::space("/dev/shm", error);
+      !error && world.local_rank() == 0) {
+    for (const Problem& problem : shared_memory_problems(shm.capacity, share.local_ranks)) {
+      problems.push_back(problem);
+    }
+  }
+  session.report(problems);
+  open_communicator(session, options, device);
+  return device;
+}
+
+void describe_transport(const Device& device, Record& record) {
+  const std::string transport = device.communicator ? device.communicator->transport() : "";
+  if (!transport.empty()) record.environment["transport"] = transport;
+}
+
+void require_same_on_all_ranks(World& world, const Fields& fields, const char* what) {
+  Strings own;
+  for (const auto& [name, value] : fields) own.push_back(name + " " + printable(value.text()));
+  const Strings root = split(world.broadcast(join(own, "\n")), '\n');
+  world.agree([&] {
+    const auto [mine, theirs] = std::ranges::mismatch(own, root, {}, trim);
+    if (mine == own.end() && theirs == root.end()) return;
+    throw RunError("ranks_differ", "has {}, but {} has {}; give every rank the same {}",
+                   mine == own.end() ? "no such setting" : *mine, world.describe(0),
+                   theirs == root.end() ? "no such setting" : *theirs, what);
+  });
+}
+
+}  // namespace trainbench

@@ -1,0 +1,61 @@
+// Watches a GPU through NVML while the timed window is open.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "base/system/libraries.h"
+#include "results/record/record.h"
+
+namespace trainbench {
+
+// Nothing if NVML cannot be loaded.
+std::optional<Library> driver_library();
+
+struct GpuReadings {
+  std::optional<double> clock_mhz;
+  std::optional<double> power_watts;
+  std::optional<double> energy_joules;
+  std::vector<Problem> problems;
+};
+
+class GpuMonitor {
+ public:
+  // `sharers` is how many of the GPU's processes are this job's. An empty `uuid` watches nothing.
+  GpuMonitor(std::string uuid, int sharers);
+  GpuMonitor(const GpuMonitor&) = delete;
+  GpuMonitor& operator=(const GpuMonitor&) = delete;
+  ~GpuMonitor();
+
+  void open_window();
+  void close_window();
+  [[nodiscard]] GpuReadings readings();
+
+ private:
+  struct Mean {
+    double sum = 0;
+    int count = 0;
+  };
+  void sample();
+
+  std::string uuid_;
+  unsigned sharers_;
+  void* device_ = nullptr;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool is_open_ = false;
+  bool is_stopping_ = false;
+  Mean clock_mhz_;
+  Mean power_milliwatts_;
+  std::optional<uint64_t> opening_millijoules_;
+  std::optional<double> millijoules_ = 0;
+  int thermal_samples_ = 0;
+  int slowdown_samples_ = 0;
+  unsigned most_processes_ = 0;
+  std::map<std::string, std::string> unseen_;  // Each check that could not be made, and why.
+  std::thread thread_;
+};
+
+}  // namespace trainbench

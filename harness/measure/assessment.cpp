@@ -1,0 +1,187 @@
+#include "harness/measure/assessment.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "results/record/metrics.h"
+
+namespace trainbench {
+namespace {
+
+// A skipped update is work not done, which would flatter the throughput.
+constexpr double kMostSkippedShare = 0.05;
+constexpr double kInputBoundShare = 0.1;
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+void add_speed(Metrics& metrics, const Job& job, const World& world, const Measurement& measured) {
+  const double rate = measured.images / measured.seconds;
+  metrics.update({{"images", measured.images},
+                  {"steps", measured.steps},
+                  {"images_per_sec", rate},
+                  {"images_per_sec_per_node", rate / world.nodes()},
+                  {"images_per_sec_per_rank", rate / world.size()},
+                  {"step_ms_p50", 1000 * measured.step_times.percentile(0.5)},
+                  {"step_ms_p99", 1000 * measured.step_times.percentile(0.99)}});
+  metrics[job.is_training ? "train_seconds" : "infer_seconds"] = measured.seconds;
+  if (!job.is_training) return;
+  if (measured.epoch_seconds.empty()) {
+    metrics["projected_epoch_seconds"] = static_cast<double>(job.epoch_size) / rate;
+  } else {
+    metrics["epochs"] = static_cast<double>(measured.epoch_seconds.size());
+    metrics["epoch_seconds"] = median(measured.epoch_seconds);
+  }
+}
+
+void add_learning(Record& record, const Job& job, const Measurement& measured,
+                  const StepState& state) {
+  const auto add = [&](const std::string& prefix, const Score& score) {
+    if (score.unread > score.images) {
+      record.invalidate("bad_images", fmt::format("only {} of {} evaluation images could be read",
+                                                  score.images, score.images + score.unread));
+      return;
+    }
+    if (!std::isfinite(score.loss())) {
+      record.invalidate(
+          "non_finite_loss",
+          fmt::format("the {} loss was not finite by step {}; check the data, or lower --lr",
+                      prefix == "train" ? "training" : "evaluation", measured.progress.steps),
+          score.faulty_rank);
+      return;
+    }
+    record.metrics[prefix + "_loss"] = score.loss();
+    record.metrics[prefix + "_accuracy"] = score.accuracy();
+    record.metrics[prefix + "_top5_accuracy"] = score.top5_accuracy();
+  };
+  const Progress& progress = measured.progress;
+  // A checkpoint from the very start of an epoch has no loss to tell.
+  if (measured.steps > 0 || progress.epoch.images > 0)
+    add(job.is_training ? "train" : "eval", progress.epoch);
+  if (job.is_training && measured.evaluation) add("eval", *measured.evaluation);
+  if (job.is_training) record.metrics["learning_rate"] = job.learning_rate(progress.steps - 1);
+  if (progress.steps > measured.steps)
+    record.metrics["resumed_at_step"] = static_cast<double>(progress.steps - measured.steps);
+  // Otherwise a night that trained nothing would pass on an earlier night's time.
+  if (measured.has_reached_target && measured.steps > 0) {
+    record.metrics["time_to_accuracy_seconds"] = progress.seconds;
+    record.metrics["epochs_to_target"] =
+        static_cast<double>(progress.steps) / static_cast<double>(job.steps_per_epoch());
+  }
+  if (!job.is_training || job.compile.type != DataType::kF16) return;
+  record.metrics["skipped_steps"] = state.skipped_steps;
+  record.metrics["loss_scale"] = state.loss_scale;
+  const auto steps = static_cast<double>(measured.steps);
+  if (state.skipped_steps <= kMostSkippedShare * steps) return;
+  record.problems.push_back(
+      {"steps_skipped", state.skipped_steps > steps / 2 ? Severity::kError : Severity::kWarning,
+       fmt::format("{} of {} updates overflowed fp16 and were skipped; lower --lr, or use bf16",
+                   state.skipped_steps, measured.steps)});
+}
+
+std::vector<Problem> weight_problems(const World& world, const ModelMemory& memory,
+                                     bool loss_is_finite) {
+  const std::optional<uint32_t> digest = memory.weights_digest();
+  const std::vector<double> digests = world.all_gather(digest ? static_cast<double>(*digest) : -1);
+  if (digests[world.rank()] != digests.front()) {
+    return {{"weights_differ", Severity::kError,
+             "its weights differ from rank 0's, so gradients were not summed correctly; run "
+             "trainbench doctor"}};
+  }
+  if (digest || !loss_is_finite || !world.is_root()) return {};
+  return {{"non_finite_weights", Severity::kError,
+           "a weight is not finite; check the data, or lower --lr"}};
+}
+
+std::vector<Problem> input_problems(const Job& job, const Measurement& measured) {
+  std::vector<Problem> found;
+  if (const int64_t count = measured.skipped.replaced + measured.skipped.unlabelled; count > 0) {
+    found.push_back(
+        {"bad_images", Severity::kWarning,
+         fmt::format("skipped {} ({}); `trainbench data check` lists them all",
+                     count_of(count, "bad image"), join(measured.skipped.examples, "; "))});
+  }
+  // Saving tensors falls between steps, where it would count as waiting for input.
+  const double share =
+      measured.phase_seconds[static_cast<size_t>(Phase::kInput)] / measured.seconds;
+  if (!job.data.is_synthetic && !job.capture && share > kInputBoundShare) {
+    found.push_back({"input_bound", Severity::kWarning,
+                     fmt::format("waited for images {:.0f}% of the time, so the figure is partly "
+                                 "the loader's; give it more cores or a faster disk",
+                                 100 * share)});
+  }
+  return found;
+}
+
+// Each rank's own share of the figures, their means, and what they say of the measurement.
+void report_speed(Session& session, const Job& job, Device& device, const Measurement& measured,
+                  const GpuReadings& gpu) {
+  const World& world = session.world;
+  std::vector<Fields> ranks(world.size());
+  for (int rank = 0; rank < world.size(); ++rank)
+    ranks[rank] = {{"rank", rank}, {"host", world.hosts()[rank]}};
+  Metrics overall;
+  // Notes each rank's value, and their mean, unless some rank lacks one.
+  const auto gather = [&](const std::string& name, std::optional<double> own) {
+    const std::vector<double> all = world.all_gather(own.value_or(NAN));
+    const double mean = std::reduce(all.begin(), all.end()) / world.size();
+    if (std::isnan(mean)) return all;
+    for (int rank = 0; rank < world.size(); ++rank) ranks[rank][name] = all[rank];
+    overall[name] = mean;
+    return all;
+  };
+  for (size_t phase = 0; phase < measured.phase_seconds.size(); ++phase) {
+    gather(phase_metrics().at(phase),
+           1000 * measured.phase_seconds.at(phase) / static_cast<double>(measured.steps));
+  }
+  const std::vector<double> peaks =
+      gather("peak_memory_bytes", static_cast<double>(device.backend->peak_bytes()));
+  overall["peak_memory_bytes"] = std::ranges::max(peaks);
+  gather("gpu_clock_mhz", gpu.clock_mhz);
+  gather("gpu_power_watts", gpu.power_watts);
+  const double own_share = measured.images / world.size() * device.sharers;
+  gather("joules_per_image",
+         gpu.energy_joules ? std::optional(*gpu.energy_joules / own_share) : std::nullopt);
+
+  session.journal.edit([&](Record& record) {
+    add_speed(record.metrics, job, world, measured);
+    record.metrics.update(overall);
+    record.ranks = ranks;
+    for (const Problem& problem : measured.step_times.problems())
+      record.problems.push_back(problem);
+  });
+  session.report(gpu.problems);
+  const double compute = measured.phase_seconds[static_cast<size_t>(Phase::kCompute)];
+  session.report(straggler_problems(world.all_gather(compute), world.rank(), measured.seconds));
+}
+
+}  // namespace
+
+void report_measurement(Session& session, const Job& job, Device& device, ModelMemory& memory,
+                        const Measurement& measured, const GpuReadings& gpu) {
+  if (measured.steps > 0) report_speed(session, job, device, measured, gpu);
+  std::array skipped = {
+      static_cast<double>(measured.skipped.replaced + measured.skipped.unlabelled)};
+  session.world.sum(skipped);
+  const StepState state = memory.state();
+  session.journal.edit([&](Record& record) {
+    add_learning(record, job, measured, state);
+    if (job.options.skip_bad_images) record.metrics["skipped_images"] = skipped.front();
+    if (measured.steps == 0) {
+      record.warn("already_finished",
+                  fmt::format("the checkpoint is of step {}, so nothing was left to train or time",
+                              measured.progress.steps));
+    }
+    describe_transport(device, record);
+  });
+  session.report(input_problems(job, measured));
+  session.report(
+      weight_problems(session.world, memory, std::isfinite(measured.progress.epoch.loss_sum)));
+}
+
+}  // namespace trainbench

@@ -1,0 +1,12 @@
+// Turns a measurement into a record's metrics and problems.
+#pragma once
+
+#include "harness/measure/loop.h"
+
+namespace trainbench {
+
+// All ranks call it together, with their own measurement.
+void report_measurement(Session& session, const Job& job, Device& device, ModelMemory& memory,
+                        const Measurement& measured, const GpuReadings& gpu);
+
+}  // namespace trainbench

@@ -1,0 +1,46 @@
+// Times each op of a few steps, for `run --profile` and `--trace`.
+#pragma once
+
+#include "harness/step/trainer.h"
+#include "kernels/ceilings.h"
+
+namespace trainbench {
+
+class Profiler final : public StepObserver {
+ public:
+  // `has_streams` is false where sums and side work have no timeline of their own.
+  Profiler(Backend& backend, bool has_streams) : backend_(backend), has_streams_(has_streams) {}
+
+  void before_op(const Program& program, size_t index) override;
+  void after_op(const Program& program, size_t index) override;
+  void before_sum(size_t bucket) override;
+  void after_sum(size_t bucket) override;
+  void before_join() override;
+  void finish();
+
+  // Time a step by phase, by op, and for the slowest shapes, each against its roofline.
+  [[nodiscard]] std::string table(const Ceilings& ceilings) const;
+  // This rank's events in Chrome's trace format, separated by commas.
+  [[nodiscard]] std::string trace_events(int rank, const std::string& title) const;
+
+ private:
+  struct Span {
+    std::string phase;
+    std::string op;
+    std::string detail;
+    Lane lane;
+    Cost cost;
+    double begin_seconds = 0;
+    double seconds = 0;
+  };
+  void open(Span span);
+  void close() { backend_.stamp(spans_.back().lane, nullptr); }
+
+  Backend& backend_;
+  bool has_streams_;
+  int steps_ = 0;
+  bool is_waiting_ = false;
+  std::vector<Span> spans_;
+};
+
+}  // namespace trainbench

@@ -1,0 +1,85 @@
+#include "harness/measure/timing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+namespace trainbench {
+namespace {
+
+constexpr double kShortestWindowSeconds = 1;
+constexpr int64_t kFewestSteps = 3;
+constexpr double kDrift = 0.10;
+constexpr double kStallSteps = 5;
+constexpr double kStraggler = 1.15;
+// Anything that costs the window less than this is not worth a warning.
+constexpr double kNoticeableShare = 0.03;
+
+double nearest_rank(std::span<const double> values, double fraction) {
+  std::vector<double> sorted(values.begin(), values.end());
+  std::ranges::sort(sorted);
+  const auto rank = static_cast<size_t>(std::ceil(fraction * static_cast<double>(sorted.size())));
+  return sorted[std::max<size_t>(rank, 1) - 1];
+}
+
+}  // namespace
+
+void StepTimes::add(double seconds) {
+  if (samples_.size() == kCapacity) {
+    for (size_t i = 0; i < kCapacity / 2; ++i) samples_[i] = samples_[2 * i];
+    samples_.resize(kCapacity / 2);
+    stride_ *= 2;
+  }
+  if (count_++ % stride_ == 0) samples_.push_back(seconds);
+  total_ += seconds;
+  if (seconds > longest_) {
+    longest_ = seconds;
+    longest_step_ = count_;
+  }
+}
+
+double StepTimes::percentile(double fraction) const { return nearest_rank(samples_, fraction); }
+
+std::vector<Problem> StepTimes::problems() const {
+  if (total_ < kShortestWindowSeconds || count_ < kFewestSteps) {
+    return {{"short_window", Severity::kWarning,
+             fmt::format("{} step(s) in {:.3g} s are too few to trust; raise --steps or --epochs",
+                         count_, total_)}};
+  }
+  std::vector<Problem> found;
+  const double typical = percentile(0.5);
+  if (longest_ > kStallSteps * typical && longest_ - typical > kNoticeableShare * total_) {
+    found.push_back(
+        {"stall", Severity::kWarning,
+         fmt::format(
+             "step {} took {:.4g} ms, against a usual {:.4g}; look for other work on the machine",
+             longest_step_, 1000 * longest_, 1000 * typical)});
+  }
+  if (const size_t third = samples_.size() / 3; third >= 3) {
+    const double change = (nearest_rank(std::span(samples_).last(third), 0.5) /
+                           nearest_rank(std::span(samples_).first(third), 0.5)) -
+                          1;
+    if (std::abs(change) > kDrift) {
+      found.push_back({"drift", Severity::kWarning,
+                       fmt::format("steps took {:+.0f}% as the run went on; raise --warmup, or "
+                                   "look for heat or other work",
+                                   100 * change)});
+    }
+  }
+  return found;
+}
+
+std::vector<Problem> straggler_problems(const std::vector<double>& compute_seconds, int rank,
+                                        double window_seconds) {
+  const double own = compute_seconds.at(rank);
+  const double usual = nearest_rank(compute_seconds, 0.5);
+  if (own <= kStraggler * usual || own - usual <= kNoticeableShare * window_seconds) return {};
+  return {{"straggler", Severity::kWarning,
+           fmt::format("computed for {:.3g} s where the median rank took {:.3g} s, and held the "
+                       "rest back; check its host",
+                       own, usual)}};
+}
+
+}  // namespace trainbench

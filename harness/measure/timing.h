@@ -1,0 +1,36 @@
+// Step times in bounded memory, and what they and the ranks' compute times say of a measurement.
+#pragma once
+
+#include <vector>
+
+#include "results/record/record.h"
+
+namespace trainbench {
+
+class StepTimes {
+ public:
+  StepTimes() { samples_.reserve(kCapacity); }
+
+  void add(double seconds);
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+  // Exact up to kCapacity steps, and then from an even sample of them.
+  [[nodiscard]] double percentile(double fraction) const;
+  // A window too short to trust, drift, or a stall.
+  [[nodiscard]] std::vector<Problem> problems() const;
+
+ private:
+  static constexpr size_t kCapacity = 8192;
+  std::vector<double> samples_;
+  int64_t stride_ = 1;
+  int64_t count_ = 0;
+  double total_ = 0;
+  double longest_ = 0;
+  int64_t longest_step_ = 0;
+};
+
+// Compute time before the collective tells a slow rank from those that wait for it; step time
+// does not, since all ranks step together.
+std::vector<Problem> straggler_problems(const std::vector<double>& compute_seconds, int rank,
+                                        double window_seconds);
+
+}  // namespace trainbench

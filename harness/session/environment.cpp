@@ -1,0 +1,52 @@
+#include "harness/session/environment.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text/text.h"
+
+namespace trainbench {
+namespace {
+
+bool matches_any(const std::string& name, std::initializer_list<const char*> patterns) {
+  return std::ranges::any_of(patterns,
+                             [&](const char* pattern) { return wildcard_match(pattern, name); });
+}
+
+}  // namespace
+
+Fields communication_settings(const char* const* variables) {
+  std::map<std::string, std::string> sorted;
+  for (; *variables != nullptr; ++variables) {
+    const std::string_view entry = *variables;
+    const size_t equals = entry.find('=');
+    if (equals == std::string_view::npos) continue;
+    const std::string name = lower(entry.substr(0, equals));
+    if (!matches_any(name, {"nccl_*", "fi_*", "ompi_mca_*"}) ||
+        // An environment list or a launch agent's arguments can carry anything.
+        matches_any(name, {"*key*", "*token*", "*secret*", "*pass*", "*cred*", "*auth*",
+                           "*env_list*", "*_rsh_*"}) ||
+        matches_any(name,
+                    {"ompi_mca_orte_*", "ompi_mca_ess*", "ompi_mca_pmix", "ompi_mca_initial_*",
+                     "ompi_mca_shmem_runtime_*", "ompi_mca_plm", "ompi_mca_num_*"})) {
+      continue;
+    }
+    sorted[std::string(entry.substr(0, equals))] = entry.substr(equals + 1, 500);
+  }
+  Fields settings;
+  for (const auto& [name, value] : sorted) settings[name] = value;
+  return settings;
+}
+
+std::vector<Problem> shared_memory_problems(int64_t size_bytes, int local_ranks) {
+  // Docker's default of 64 MB is too little for NCCL's or Open MPI's buffers between ranks.
+  constexpr int64_t kWantedBytes = 256 << 20;
+  if (local_ranks < 2 || size_bytes >= kWantedBytes) return {};
+  return {{"small_shm", Severity::kWarning,
+           fmt::format("/dev/shm holds only {} MB; start the container with --shm-size=1g",
+                       size_bytes >> 20)}};
+}
+
+}  // namespace trainbench

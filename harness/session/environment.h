@@ -1,0 +1,16 @@
+// The settings around a run that steer its communication libraries.
+#pragma once
+
+#include <cstdint>
+
+#include "results/record/record.h"
+
+namespace trainbench {
+
+// The NCCL_*, OMPI_* and FI_* entries among `variables`, which ends in a null like `environ`.
+// Secrets are left out, and so is what mpirun makes up for each launch.
+Fields communication_settings(const char* const* variables);
+
+std::vector<Problem> shared_memory_problems(int64_t size_bytes, int local_ranks);
+
+}  // namespace trainbench

@@ -1,0 +1,122 @@
+#include "harness/session/session.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/liveness.h"
+#include "base/release.h"
+#include "base/text/text.h"
+#include "base/text/time.h"
+
+namespace trainbench {
+namespace {
+
+// Enough to show a pattern, and few enough that 512 ranks leave a small record.
+constexpr int kProblemsOfOneCode = 8;
+constexpr const char* kBadInput = "bad_input";
+
+Fault fault_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const InputError& bad) {
+    return {kBadInput, bad.what(), std::nullopt, exit_status(Verdict::kError)};
+  } catch (const RunError& broken) {
+    return {broken.code(), broken.what()};
+  } catch (const std::exception& other) {
+    return {"internal_error", other.what()};
+  }
+}
+
+std::exception_ptr attempt(const std::function<void()>& work) {
+  try {
+    work();
+    return nullptr;
+  } catch (const std::exception&) {
+    return std::current_exception();
+  }
+}
+
+Record conclude(Record record, bool strict) {
+  drop_non_finite_metrics(record);
+  const bool is_sound = std::ranges::all_of(record.problems, [&](const Problem& problem) {
+    return problem.severity == Severity::kWarning && !strict;
+  });
+  record.status = is_sound ? Status::kOk : Status::kInvalid;
+  return record;
+}
+
+}  // namespace
+
+void Session::report(const std::vector<Problem>& problems) {
+  std::string lines;
+  for (const Problem& problem : problems) {
+    lines += fmt::format("{}\t{}\t{}\n", problem.code, name_of(problem.severity),
+                         printable(problem.message));
+  }
+  const std::vector<std::string> all = world.all_gather(lines);
+  journal.edit([&](Record& record) {
+    for (int rank = 0; rank < world.size(); ++rank) {
+      for (const std::string& line : split(all[rank], '\n')) {
+        const Strings parts = split(line, '\t');
+        if (parts.size() != 3) continue;
+        if (std::ranges::count(record.problems, parts[0], &Problem::code) >= kProblemsOfOneCode)
+          continue;
+        record.problems.push_back(
+            {parts[0],
+             parts[1] == name_of(Severity::kError) ? Severity::kError : Severity::kWarning,
+             world.size() > 1 ? world.describe(rank) + ": " + parts[2] : parts[2], rank});
+      }
+    }
+  });
+}
+
+std::optional<Record> supervise(const SessionOptions& options, Record initial,
+                                const std::function<void(Session&)>& work) {
+  const double started = now_seconds();
+  const Launcher launcher = detect_launcher();
+  const bool is_root = launcher.rank == 0;
+  initial.started_at = current_time();
+  initial.libraries["trainbench"] = release();
+  Journal journal(std::move(initial), is_root);
+  const std::exception_ptr output_error = attempt([&] {
+    if (is_root) journal.open(options.output);
+  });
+
+  std::exception_ptr error;
+  {
+    Watchdog watchdog(launcher.rank, {options.timeout_seconds, options.stall_seconds,
+                                      [&](const Fault& fault) { journal.record_fault(fault); },
+                                      [&] { journal.save_progress(); }});
+    std::optional<World> world;
+    error = attempt([&] { world.emplace(launcher); });
+    if (world) {
+      Session session{*world, journal, watchdog, started};
+      error = attempt([&] {
+        watchdog.attach(*world);
+        world->agree([&] {
+          if (output_error) std::rethrow_exception(output_error);
+        });
+        journal.set_root_path(world->broadcast(journal.path()));
+        work(session);
+        world->barrier();
+      });
+      if (error && world->size() > 1 && !world->has_agreed_on_error())
+        watchdog.fail(fault_of(error));
+      pulse().begin("teardown");
+      watchdog.set_probe({});
+      while (!session.kept.empty()) session.kept.pop_back();
+      watchdog.detach();
+      world->finalize();
+    }
+  }
+  if (!is_root) return std::nullopt;
+  Record record = conclude(journal.snapshot(), options.strict);
+  if (error) add_fault(record, fault_of(error));
+  journal.close(record);
+  if (error && !(options.keeps_run_errors && fault_of(error).code != kBadInput))
+    std::rethrow_exception(error);
+  return record;
+}
+
+}  // namespace trainbench

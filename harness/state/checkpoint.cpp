@@ -1,0 +1,179 @@
+#include "harness/state/checkpoint.h"
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/text/console.h"
+#include "base/text/text.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSchemaKey = "trainbench.checkpoint";
+constexpr const char* kChecksumKey = "checksum";
+constexpr std::string_view kRunPrefix = "run.";
+constexpr double kLargestNumber = 1e18;
+
+// Whatever a killed writer leaves is in here, so that the next run can clear it away.
+fs::path scratch_beside(const fs::path& path) { return path.parent_path() / ".trainbench-partial"; }
+
+std::string checksum_of(const Safetensors& file) {
+  uint32_t sum = 0;
+  for (const auto& [name, tensor] : file.tensors) sum = digest(tensor.bytes, sum);
+  return std::to_string(sum);
+}
+
+// Calls visit(name in the file, number) for each of the numbers beside the tensors.
+void for_each_number(auto& progress, auto& state, const auto& visit) {
+  visit("steps", progress.steps);
+  visit("seconds", progress.seconds);
+  visit("earlier_batches", progress.earlier_batches);
+  visit("epoch.loss_sum", progress.epoch.loss_sum);
+  visit("epoch.correct", progress.epoch.correct);
+  visit("epoch.correct_top5", progress.epoch.correct_top5);
+  visit("epoch.images", progress.epoch.images);
+  visit("loss_scale", state.loss_scale);
+  visit("clean_steps", state.clean_steps);
+}
+
+void broadcast(const World& world, auto&& values) {
+  world.broadcast(std::as_writable_bytes(std::span(values)));
+}
+
+}  // namespace
+
+fs::path checkpoint_path(const std::string& folder) {
+  return folder.empty() ? "" : fs::path(folder) / "checkpoint.safetensors";
+}
+
+Checkpoints::Checkpoints(World& world, const Job& job, const Record& record)
+    : world_(world), job_(job), path_(checkpoint_path(job.options.checkpoint)) {
+  for (const char* name :
+       {"model", "precision", "batch_size", "ranks", "data", "image_size", "classes", "optimizer"})
+    identity_[name] = text_of(record.workload, name);
+  identity_["epoch_size"] = job.epoch_size;
+  identity_.update(job.recipe());
+  world.agree([&] {
+    if (world.is_root()) open();
+  });
+  resumes_ = !world.broadcast(stored_ ? "found" : "").empty();
+}
+
+void Checkpoints::open() {
+  std::error_code error;
+  require_writable(path_);
+  if (fs::exists(path_)) {
+    if (!job_.options.resume) {
+      throw InputError("{} is an earlier run's; add --resume to go on from it, or remove it",
+                       path_.string());
+    }
+    stored_ = read();
+    if (!job_.options.weights.empty())
+      print_diagnostic(
+          "note", fmt::format("the weights are those of {}, not of --weights", path_.string()));
+  } else if (job_.options.resume) {
+    print_diagnostic("note", fmt::format("{} has no checkpoint yet, so the run starts afresh",
+                                         job_.options.checkpoint));
+  }
+  fs::remove_all(scratch_beside(path_), error);
+}
+
+// Only the settings that the file names count, so that a later release may add more.
+void Checkpoints::require_same_run(const Safetensors& file) const {
+  for (const auto& [name, value] : identity_) {
+    const auto theirs = file.metadata.find(std::string(kRunPrefix) + name);
+    if (theirs == file.metadata.end() || theirs->second == value.text()) continue;
+    throw InputError("{} is from a run with {} {}, not {}; --weights takes its weights alone",
+                     path_.string(), name, printable(theirs->second), value.text());
+  }
+}
+
+Checkpoints::Stored Checkpoints::read() const {
+  const std::string name = path_.string();
+  const std::string contents = read_safetensors(path_);
+  Safetensors file = parse_safetensors(name, contents);
+  if (!file.metadata.contains(kSchemaKey))
+    throw InputError("{}: not a checkpoint; a weights file goes with --weights", name);
+  if (file.metadata[kSchemaKey] != "1") {
+    throw InputError("{}: format {} is not one that this release reads (1); upgrade trainbench",
+                     name, quote(file.metadata[kSchemaKey]));
+  }
+  if (file.metadata[kChecksumKey] != checksum_of(file))
+    throw InputError("{}: damaged: its tensors do not match their checksum", name);
+  require_same_run(file);
+  Stored stored{.weights = read_state_dict(name, file, job_.layout).weights};
+  for (const Moment& moment : moments_of(job_.compile.optimizer.kind))
+    stored.moments.push_back(read_moment(name, file, job_.layout, moment));
+  for_each_number(stored.progress, stored.state, [&]<typename T>(const char* key, T& number) {
+    const double value = parse_real(file.metadata[key]).value_or(-1);
+    if (value < 0 ||
+        !std::islessequal(value, std::min<double>(kLargestNumber, std::numeric_limits<T>::max())))
+      throw InputError("{}: damaged: '{}' is {}", name, key, quote(file.metadata[key]));
+    number = static_cast<T>(value);
+  });
+  return stored;
+}
+
+std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
+  if (!resumes_) return std::nullopt;
+  Stored stored = stored_ ? std::move(*stored_) : Stored{.weights = Weights(job_.layout)};
+  stored_.reset();
+  broadcast(world_, std::span(&stored.progress, 1));
+  broadcast(world_, std::span(&stored.state, 1));
+  broadcast(world_, stored.weights.trained);
+  broadcast(world_, stored.weights.statistics);
+  memory.load(stored.weights);
+  memory.set_state(stored.state);
+  const std::vector<Moment> moments = moments_of(job_.compile.optimizer.kind);
+  stored.moments.resize(moments.size());
+  for (size_t i = 0; i < moments.size(); ++i) {
+    stored.moments[i].resize(job_.layout.trained_elements());
+    broadcast(world_, stored.moments[i]);
+    memory.write(moments[i].region, stored.moments[i]);
+  }
+  return stored.progress;
+}
+
+bool Checkpoints::write(const ModelMemory& memory, const Progress& progress,
+                        const StepStart& start) const {
+  TensorFile file;
+  {
+    StoredWeights stored{memory.weights(), progress.earlier_batches + progress.steps};
+    stored.weights.statistics = start.statistics;
+    if (!std::isfinite(progress.epoch.loss_sum) || !all_finite(stored.weights.trained) ||
+        !all_finite(start.statistics))
+      return false;
+    add_state_dict(file, job_.layout, stored);
+  }
+  for (const Moment& moment : moments_of(job_.compile.optimizer.kind)) {
+    const std::vector<float> flat = memory.read(moment.region);
+    if (!all_finite(flat)) return false;
+    for (const Parameter& parameter : job_.layout.parameters()) {
+      if (parameter.is_trained())
+        file.add(moment.name_for(parameter), parameter.dims, parameter.load(flat));
+    }
+  }
+  auto& metadata = file.metadata();
+  metadata.emplace(kSchemaKey, "1");
+  metadata[kChecksumKey] = checksum_of(file.contents());
+  for (const auto& [name, value] : identity_)
+    metadata[std::string(kRunPrefix) + name] = value.text();
+  for_each_number(progress, start.state,
+                  [&](const char* key, auto number) { metadata[key] = fmt::format("{}", number); });
+
+  const fs::path whole = scratch_beside(path_) / path_.filename();
+  try {
+    fs::create_directories(whole.parent_path());
+    file.write(whole);
+    fs::rename(whole, path_);
+    std::error_code ignored;
+    fs::remove(whole.parent_path(), ignored);
+  } catch (const std::exception& error) {
+    throw RunError("checkpoint_not_written", "the checkpoint of step {} was not written: {}",
+                   progress.steps, error.what());
+  }
+  return true;
+}
+
+}  // namespace trainbench

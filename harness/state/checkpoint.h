@@ -1,0 +1,64 @@
+// The file from which a training run can go on as if it had never stopped.
+#pragma once
+
+#include "harness/plan/run_plan.h"
+#include "harness/state/weights_file.h"
+#include "harness/step/model_memory.h"
+#include "harness/step/score.h"
+
+namespace trainbench {
+
+// How far training has come. Order, augmentation, dropout and rate all follow from the step.
+struct Progress {
+  int64_t steps = 0;
+  double seconds = 0;           // Training and evaluation, over all launches.
+  Score epoch;                  // Of the epoch that the last step was in.
+  int64_t earlier_batches = 0;  // Seen by the weights that the first launch started from.
+};
+
+// What a step changes before its update, as it was when the step began.
+struct StepStart {
+  StepState state;
+  std::vector<float> statistics;
+
+  static StepStart of(const ModelMemory& memory) {
+    return {memory.state(), memory.read(Region::kStatistics)};
+  }
+};
+
+// Rank 0 alone reads and writes, so the folder need not be shared.
+class Checkpoints {
+ public:
+  // All ranks call it together. Throws InputError for a folder that cannot be written, a
+  // checkpoint that would be lost, and one that is damaged or from another run.
+  Checkpoints(World& world, const Job& job, const Record& record);
+
+  [[nodiscard]] bool resumes() const { return resumes_; }
+  // All ranks call it together. Returns nothing, and leaves `memory` alone, if there is none.
+  std::optional<Progress> restore(ModelMemory& memory);
+  // Returns false, and keeps the last checkpoint, if the model has diverged.
+  [[nodiscard]] bool write(const ModelMemory& memory, const Progress& progress,
+                           const StepStart& start) const;
+
+ private:
+  struct Stored {
+    Progress progress;
+    StepState state;
+    Weights weights;
+    std::vector<std::vector<float>> moments;
+  };
+  void open();
+  [[nodiscard]] Stored read() const;
+  void require_same_run(const Safetensors& file) const;
+
+  World& world_;
+  const Job& job_;
+  std::filesystem::path path_;
+  Fields identity_;
+  bool resumes_ = false;
+  std::optional<Stored> stored_;
+};
+
+std::filesystem::path checkpoint_path(const std::string& folder);
+
+}  // namespace trainbench

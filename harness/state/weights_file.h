@@ -1,0 +1,40 @@
+// Weights as safetensors files, with the names and layouts of PyTorch's state_dict.
+#pragma once
+
+#include <filesystem>
+
+#include "graph/parameters.h"
+#include "graph/program.h"
+#include "harness/state/tensor_file.h"
+
+namespace trainbench {
+
+struct StoredWeights {
+  Weights weights;
+  int64_t batches_tracked = 0;  // Batch norm's step count, which PyTorch insists on.
+};
+
+// Names that start so are no part of the model, which lets a checkpoint serve as a weights file.
+constexpr std::string_view kOptimizerPrefix = "optimizer/";
+
+// One of an optimiser's numbers for each trained parameter, under PyTorch's name for it.
+struct Moment {
+  Region region;
+  std::string_view name;
+
+  [[nodiscard]] std::string name_for(const Parameter& parameter) const;
+};
+std::vector<Moment> moments_of(OptimizerKind kind);
+
+// These throw InputError for a tensor that is missing, unknown, misshapen or not finite.
+StoredWeights load_weights(const std::filesystem::path& path, const ParameterLayout& layout);
+StoredWeights read_state_dict(const std::string& file_name, const Safetensors& file,
+                              const ParameterLayout& layout);
+std::vector<float> read_moment(const std::string& file_name, const Safetensors& file,
+                               const ParameterLayout& layout, const Moment& moment);
+
+void add_state_dict(TensorFile& file, const ParameterLayout& layout, const StoredWeights& stored);
+void save_weights(const std::filesystem::path& path, const ParameterLayout& layout,
+                  const StoredWeights& stored);
+
+}  // namespace trainbench

@@ -1,0 +1,117 @@
+#include "harness/step/model_memory.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/digest.h"
+#include "kernels/reference/numbers.h"
+
+namespace trainbench {
+
+ModelMemory::ModelMemory(Backend& backend, const ParameterLayout& layout,
+                         const CompileOptions& options, const RegionBytes& sizes)
+    : backend_(backend),
+      layout_(layout),
+      type_(options.type),
+      first_loss_scale_(type_ == DataType::kF16 ? options.first_loss_scale : 1),
+      sizes_(sizes) {
+  for (size_t region = 0; region < kRegionCount; ++region) {
+    if (sizes[region] > 0) buffers_.at(region) = backend.allocate(sizes[region]);
+  }
+  forget_steps();
+}
+
+Binding ModelMemory::bind(const Program& program) const {
+  Binding binding{program};
+  for (const Tensor& tensor : program.tensors) {
+    binding.addresses.push_back(address(tensor.region) + tensor.offset_bytes);
+  }
+  return binding;
+}
+
+void ModelMemory::load(const Weights& weights) {
+  write(Region::kWeights, weights.trained);
+  write(Region::kStatistics, weights.statistics);
+  if (type_ == DataType::kF32) return;
+  const Shape all{.c = layout_.trained_elements()};
+  Program narrow;
+  narrow.ops = {Convert{narrow.add({all, DataType::kF32, Region::kWeights}),
+                        narrow.add({all, type_, Region::kNarrowWeights})}};
+  run_once(narrow);
+}
+
+Weights ModelMemory::weights() const {
+  Weights weights(layout_);
+  weights.trained = read(Region::kWeights);
+  weights.statistics = read(Region::kStatistics);
+  return weights;
+}
+
+std::vector<float> ModelMemory::read(Region region) const {
+  std::vector<float> values(region == Region::kStatistics ? layout_.statistics_elements()
+                                                          : layout_.trained_elements());
+  if (!values.empty()) backend_.read(std::as_writable_bytes(std::span(values)), address(region));
+  return values;
+}
+
+std::vector<float> ModelMemory::read(const Tensor& tensor) const {
+  std::vector<std::byte> bytes(tensor.bytes());
+  backend_.read(bytes, address(tensor.region) + tensor.offset_bytes);
+  const std::vector<double> values = reference::decode(bytes, tensor.type);
+  return {values.begin(), values.end()};
+}
+
+void ModelMemory::write(Region region, std::span<const float> values) {
+  if (!values.empty()) backend_.write(address(region), std::as_bytes(values));
+}
+
+void ModelMemory::forget_steps() {
+  Program clear;
+  for (const Region region : {Region::kMoment, Region::kSecondMoment}) {
+    const int64_t bytes = sizes_.at(static_cast<size_t>(region));
+    if (bytes > 0) clear.ops.emplace_back(Zero{clear.add({{.c = bytes}, DataType::kU8, region})});
+  }
+  run_once(clear);
+  set_state({.loss_scale = first_loss_scale_});
+}
+
+StepState ModelMemory::state() const {
+  StepState state;
+  backend_.read(std::as_writable_bytes(std::span(&state, 1)), address(Region::kState));
+  return state;
+}
+
+void ModelMemory::set_state(const StepState& state) {
+  backend_.write(address(Region::kState), std::as_bytes(std::span(&state, 1)));
+}
+
+StepState ModelMemory::take_state() {
+  const StepState taken = state();
+  StepState restarted = taken;
+  restarted.loss_sum = 0;
+  restarted.correct = restarted.correct_top5 = 0;
+  set_state(restarted);
+  return taken;
+}
+
+std::optional<uint32_t> ModelMemory::weights_digest() const {
+  constexpr int64_t kPiece = 1 << 20;
+  uint32_t sum = 0;
+  std::vector<float> piece;
+  for (int64_t done = 0; done < layout_.trained_elements(); done += kPiece) {
+    piece.resize(std::min(kPiece, layout_.trained_elements() - done));
+    backend_.read(std::as_writable_bytes(std::span(piece)),
+                  address(Region::kWeights) + (done * size_of(DataType::kF32)));
+    if (!std::ranges::all_of(piece, [](float weight) { return std::isfinite(weight); }))
+      return std::nullopt;
+    sum = digest(piece, sum);
+  }
+  return sum;
+}
+
+void ModelMemory::run_once(const Program& program) {
+  for (const Launch& launch : backend_.bind(bind(program), Tuning::kOff)) launch();
+  backend_.synchronize();
+}
+
+}  // namespace trainbench

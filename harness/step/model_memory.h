@@ -1,0 +1,50 @@
+// The device buffers that all of a model's programs share.
+#pragma once
+
+#include "graph/compiler/compile.h"
+#include "kernels/backend.h"
+
+namespace trainbench {
+
+using RegionBytes = std::array<int64_t, kRegionCount>;
+
+class ModelMemory {
+ public:
+  ModelMemory(Backend& backend, const ParameterLayout& layout, const CompileOptions& options,
+              const RegionBytes& sizes);
+
+  [[nodiscard]] std::byte* address(Region region) const {
+    return buffers_.at(static_cast<size_t>(region)).get();
+  }
+  [[nodiscard]] Binding bind(const Program& program) const;
+
+  void load(const Weights& weights);
+  [[nodiscard]] Weights weights() const;
+  // One fp32 value a trained parameter, or for kStatistics, a running statistic.
+  [[nodiscard]] std::vector<float> read(Region region) const;
+  void write(Region region, std::span<const float> values);
+  // A tensor outside the arena, or the logits just after a forward pass.
+  [[nodiscard]] std::vector<float> read(const Tensor& tensor) const;
+  // Zeroes the optimiser's moments, and restarts the totals and the loss scale.
+  void forget_steps();
+
+  [[nodiscard]] StepState state() const;
+  void set_state(const StepState& state);
+  // Also restarts the loss and accuracy totals.
+  StepState take_state();
+
+  // Nothing if a weight is not finite. Reads in pieces, so as not to add to the peak memory.
+  [[nodiscard]] std::optional<uint32_t> weights_digest() const;
+
+ private:
+  void run_once(const Program& program);
+
+  Backend& backend_;
+  const ParameterLayout& layout_;
+  DataType type_;
+  float first_loss_scale_;
+  RegionBytes sizes_;
+  std::array<Buffer, kRegionCount> buffers_;
+};
+
+}  // namespace trainbench

@@ -1,0 +1,41 @@
+// The steps of a job by their number, and the untimed runs of them that come before the window.
+#pragma once
+
+#include "harness/plan/run_plan.h"
+#include "harness/step/trainer.h"
+
+namespace trainbench {
+
+// Every kind of step that the job will run on this rank.
+std::set<StepKind> step_kinds(const Job& job);
+
+class Steps {
+ public:
+  Steps(const World& world, const Job& job, Device& device, Trainer& trainer);
+
+  [[nodiscard]] const Sampler& sampler() const { return sampler_; }
+  // Each is valid until a call for another epoch.
+  Step at(int64_t step);
+  BatchRequest images_at(int64_t step);
+  // Returns the time once this rank's device is idle and every other rank's is too.
+  double settle();
+  // The longest of the ranks' times since `start`, once all have settled.
+  double seconds_since(double start);
+
+  // These two zero the optimiser's state, and leave the model as they found it.
+  // Returns a step's time, or 0 if none was run.
+  double warm_up(bool captures);
+  void rehearse(int64_t count, StepObserver& observer);
+
+ private:
+  double untimed(int64_t count, int64_t position, StepObserver* observer = nullptr);
+  void restore(const std::vector<float>& statistics);
+
+  const World& world_;
+  const Job& job_;
+  Device& device_;
+  Trainer& trainer_;
+  Sampler sampler_;
+};
+
+}  // namespace trainbench

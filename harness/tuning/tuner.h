@@ -1,0 +1,31 @@
+// Picks the fastest schedule and convolution engines that give the plain path's result.
+#pragma once
+
+#include "harness/plan/run_plan.h"
+
+namespace trainbench {
+
+struct TunedChoices {
+  Schedule schedule;
+  EngineChoices engines;
+};
+
+// At the usual initialisation a deep residual network amplifies rounding until no two sound runs
+// agree. Damping each residual branch removes that.
+Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout);
+
+// Times each candidate schedule on this rank alone. The first is the plain path, which the
+// others must agree with. Forms that the device lacks or gets wrong fall back layer by layer, and
+// the result lists those of every candidate. The best is then tried with a side stream. With
+// `insists_on_last`, that candidate is taken if sound, and is an error if it is wrong or wholly
+// absent.
+TunedChoices tune(Backend& backend, const Network& network, const ParameterLayout& layout,
+                  CompileOptions options, const std::vector<Schedule>& candidates,
+                  bool insists_on_last);
+
+// All ranks call it together. Rank 0 tunes or reads its cache; every rank's back end and job then
+// hold the same choices, and the record names them. Without tuning, only fallbacks are chosen. Does
+// nothing on a CPU.
+void apply_tuning(Session& session, Job& job, Device& device);
+
+}  // namespace trainbench

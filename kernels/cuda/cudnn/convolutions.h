@@ -1,0 +1,50 @@
+// Chooses an engine for each convolution, and runs it on the compute or the side stream.
+#pragma once
+
+#include "base/error.h"
+#include "kernels/cuda/cudnn/engine_tuner.h"
+#include "kernels/cuda/cudnn/plans.h"
+#include "kernels/cuda/module.h"
+
+namespace trainbench::cuda {
+
+class Convolutions {
+ public:
+  // `backend` allocates, captures and times for the tuner, and holds the choices.
+  Convolutions(Backend& backend, const Queue& compute, cudaStream_t side, CudaOptions options);
+
+  Launch bind(const ConvGraph& graph, const Binding& binding, Tuning tuning, Lane lane);
+  void join_side_stream() const;
+
+ private:
+  // A stream's handle, and its largest workspace for as long as some launch uses that.
+  struct Station {
+    cudaStream_t stream;
+    Cudnn handle;
+    std::weak_ptr<std::byte> workspace;
+    int64_t workspace_bytes = 0;
+  };
+  PlanRunner runner(Station& station, int64_t workspace_bytes);
+  const Plan& choose(const ConvGraph& graph, const Binding& binding, Tuning tuning);
+  Plan rebuild(const ConvGraph& graph, const std::string& engine);
+  Plan first_that_launches(const ConvGraph& graph, const Binding& binding);
+  Plan fastest_sound(const ConvGraph& graph, const Binding& binding);
+  std::vector<Plan> build(const ConvGraph& graph, const PlanRequest& request);
+  std::vector<Candidate> candidates(const ConvGraph& graph, const Binding& binding,
+                                    const PlanRequest& request);
+  // Throws, and remembers, since many layers share a graph.
+  [[noreturn]] void refuse(const ConvGraph& graph, const RunError& error);
+  [[nodiscard]] RunError lack(const ConvGraph& graph, const std::string& launch_refusal) const;
+
+  Backend& backend_;
+  Queue queue_;
+  CudaOptions options_;
+  Station compute_;
+  Station side_;
+  Event fork_ = make_event();
+  Event join_ = make_event();
+  std::map<std::string, Plan> plans_;
+  std::map<std::string, RunError> refusals_;
+};
+
+}  // namespace trainbench::cuda

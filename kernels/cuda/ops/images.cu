@@ -1,0 +1,111 @@
+// Turns staged pixels into the network's input, and keeps the stem's filter true to their layout.
+#include "kernels/cuda/device/device.cuh"
+
+namespace trainbench::cuda {
+namespace {
+
+// Indexing a kernel's argument by a variable would copy it to local memory.
+__device__ float pick(const float* four, int index) {
+  const float low = index == 0 ? four[0] : four[1];
+  const float high = index == 2 ? four[2] : four[3];
+  return index < 2 ? low : high;
+}
+
+template <typename T, typename Source>
+__global__ void __launch_bounds__(kThreads) convert_images_kernel(ImageArgs args) {
+  const unsigned groups = args.width / kChannelGroup;
+  for (unsigned item = first_item(); item < args.rows * groups; item += item_step()) {
+    const Source* row =
+        static_cast<const Source*>(args.pixels) + (item / groups * args.source_width);
+    const int first = static_cast<int>(item % groups) * kChannelGroup;
+    const Group x = each([&](int i) {
+      return static_cast<float>(row[first + i < args.source_width ? first + i : 0]);
+    });
+    const Group y = each([&](int i) {
+      if (first + i >= args.source_width) return 0.0F;
+      const int colour = (first + i) % args.colours;
+      return fmaf(x.lane[i], pick(args.scale, colour), pick(args.shift, colour));
+    });
+    store<T>(y, args.y, item);
+  }
+}
+
+// A channel group is one row of a block: two neighbouring pixels.
+constexpr int kBlock = SpaceToDepth::kBlock;
+constexpr int kColours = SpaceToDepth::kColours;
+static_assert(kBlock * kColours == kChannelGroup);
+
+template <typename T, typename Source>
+__global__ void __launch_bounds__(kThreads) image_blocks_kernel(ImageBlockArgs args) {
+  const ImageArgs& images = args.images;
+  for (unsigned item = first_item(); item < images.rows * kBlock; item += item_step()) {
+    const Pixel block = locate(args.shape, static_cast<int>(item / kBlock));
+    const int h = (block.h * kBlock) + static_cast<int>(item % kBlock) - args.pad;
+    const int left = (block.w * kBlock) - args.pad;
+    const auto is_real = [&](int i) {
+      const int w = left + (i / kColours);
+      return h >= 0 && h < args.source.h && w >= 0 && w < args.source.w &&
+             i % kColours < images.colours;
+    };
+    // Padding reads the first pixel, so that no branch keeps the loads from going out together.
+    const int64_t first = int64_t{pixel_at(args.source, block.n, h, left)} * images.colours;
+    const Group x = each([&](int i) {
+      const int offset = (i / kColours * images.colours) + (i % kColours);
+      return static_cast<float>(
+          static_cast<const Source*>(images.pixels)[is_real(i) ? first + offset : 0]);
+    });
+    if (!end_requests()) break;
+    const Group y = each([&](int i) {
+      return is_real(i) ? fmaf(x.lane[i], images.scale[i % kColours], images.shift[i % kColours])
+                        : 0;
+    });
+    store<T>(y, images.y, item);
+  }
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads)
+    clear_padded_taps_kernel(void* dw, unsigned groups, unsigned blocks_across, unsigned size) {
+  const unsigned item = first_item();
+  if (item >= groups) return;
+  const unsigned block = item / kBlock;
+  const unsigned row = (block / blocks_across % blocks_across * kBlock) + (item % kBlock);
+  const unsigned left = block % blocks_across * kBlock;
+  const Group all = load<T>(dw, item);
+  store<T>(
+      each([&](int i) { return row < size && left + (i / kColours) < size ? all.lane[i] : 0; }), dw,
+      item);
+}
+
+}  // namespace
+
+void convert_images(const Queue& queue, const ImageArgs& args) {
+  with_type(queue.type, [&](auto is) {
+    using T = TypeOf<decltype(is)>;
+    launch(
+        queue,
+        args.pixels_are_bytes ? convert_images_kernel<T, uint8_t> : convert_images_kernel<T, float>,
+        flat_grid(queue, args.rows * args.width / kChannelGroup), 0, args);
+  });
+}
+
+void convert_images_to_blocks(const Queue& queue, const ImageBlockArgs& args) {
+  with_type(queue.type, [&](auto is) {
+    using T = TypeOf<decltype(is)>;
+    launch(queue,
+           args.images.pixels_are_bytes ? image_blocks_kernel<T, uint8_t>
+                                        : image_blocks_kernel<T, float>,
+           flat_grid(queue, args.images.rows * kBlock), 0, args);
+  });
+}
+
+void clear_padded_taps(const Queue& queue, SpaceToDepth blocks, void* dw, int64_t count) {
+  const int64_t groups = count / kChannelGroup;
+  with_type(queue.type, [&](auto is) {
+    launch(queue, clear_padded_taps_kernel<TypeOf<decltype(is)>>,
+           dim3(static_cast<unsigned>(divide_up(groups, kThreads))), 0, dw, groups,
+           blocks.window().size, blocks.original.size);
+  });
+}
+
+}  // namespace trainbench::cuda

@@ -1,0 +1,29 @@
+// Jobs on Kubernetes, through kubectl: a Job for one node, and Kubeflow's MPIJob for more.
+#pragma once
+
+#include <memory>
+
+#include "base/formats/json.h"
+#include "launch/job/job.h"
+
+namespace trainbench {
+
+// On every pod of a job: its name, and "launcher" or "worker".
+inline constexpr const char* kJobLabel = "trainbench/job";
+inline constexpr const char* kRoleLabel = "trainbench/role";
+
+struct KubernetesOptions {
+  std::string namespace_name;
+  std::string context;
+  std::string pull_policy = "Always";  // A node's copy of a nightly tag is last night's.
+  Strings pull_secrets;
+  Fields node_selector;
+  Fields volumes;  // A path in the container, and the claim that is mounted there.
+};
+
+Json kubernetes_manifest(const JobRequest& request, const KubernetesOptions& options);
+
+std::unique_ptr<Platform> kubernetes_platform(const JobRequest& request,
+                                              const KubernetesOptions& options);
+
+}  // namespace trainbench

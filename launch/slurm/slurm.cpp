@@ -1,0 +1,142 @@
+#include "launch/slurm/slurm.h"
+
+#include <unistd.h>
+
+#include "base/system/files.h"
+#include "launch/job/client.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+using Phase = JobState::Phase;
+
+constexpr size_t kMaxLogBytes = size_t{256} << 20;
+
+// sbatch expands %j and the like in a file's name, unless the name has a backslash.
+std::string literal_pattern(const std::string& path) {
+  const char special = path.find('\\') != std::string::npos ? '\\' : '%';
+  std::string pattern;
+  for (const char c : path) pattern.append(c == special ? 2 : 1, c);
+  return pattern;
+}
+
+// A default such as SQUEUE_PARTITION would hide our job from us.
+void forget_filters() {
+  Strings names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name = split(*entry, '=').front();
+    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) names.push_back(name);
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
+Phase phase_of(const std::string& state) {
+  if (state == "COMPLETED") return Phase::kSucceeded;
+  if (state == "TIMEOUT" || state == "DEADLINE") return Phase::kTimedOut;
+  const bool is_over = includes({"FAILED", "CANCELLED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL",
+                                 "OUT_OF_MEMORY", "REVOKED", "SPECIAL_EXIT"},
+                                state);
+  return is_over ? Phase::kFailed : Phase::kActive;
+}
+
+class Slurm final : public Platform {
+ public:
+  Slurm(JobRequest request, SlurmOptions options)
+      : request_(std::move(request)), options_(std::move(options)) {}
+
+  [[nodiscard]] std::string specification() const override {
+    JobRequest request = request_;
+    // A container may not see the folder that the job starts in.
+    request.run.set_default("--output", options_.container.empty() ? "./" : "-");
+    return sbatch_script(request, options_);
+  }
+
+  void submit(Client& client) override {
+    forget_filters();
+    // A file, unlike a line of the log, is there even if the job is killed.
+    folder_.emplace(fs::absolute(options_.shared_folder) / (".trainbench-" + request_.name));
+    request_.run.values("--output") = {record_path()};
+    write_file(client.file("job.sh"), sbatch_script(request_, options_, folder_->path()));
+    // Given again here, since SBATCH_* variables win over the script.
+    const Reply reply =
+        client.call({"sbatch", "--parsable", "--no-requeue", "--job-name=" + request_.name,
+                     "--output=" + literal_pattern(log_path()),
+                     "--error=" + literal_pattern(log_path()), client.file("job.sh")});
+    const Strings parts = split(split(trim(reply.require("job_refused")), '\n').back(), ';');
+    if (!parse_integer(parts.front())) {
+      throw RunError("job_refused", "sbatch printed {}, not a job's number", quote(reply.output));
+    }
+    id_ = parts.front();
+    if (parts.size() > 1) cluster_ = "--clusters=" + parts[1];
+  }
+
+  JobState poll(Client& client) override {
+    const Reply reply = client.call(
+        on_cluster({"squeue", "--noheader", "--states=all", "--jobs=" + id_, "--format=%T|%r"}));
+    JobState state{Phase::kFailed, "unknown to Slurm"};
+    if (!reply.mentions("Invalid job id")) {
+      const Strings fields = split(split(trim(reply.require("no_answer")), '\n').back(), '|');
+      if (fields.size() > 1) state = {phase_of(fields[0]), fields[0]};
+      if (fields.size() > 1 && fields[1] != "None") state.description += " (" + fields[1] + ")";
+    }
+    has_ended_ = state.phase != Phase::kActive;
+    state.description += ", number " + id_;
+    return state;
+  }
+
+  std::string log(Client& /*client*/) override {
+    try {
+      return read_file(log_path(), kMaxLogBytes);
+    } catch (const InputError& error) {
+      throw RunError("no_answer", "{} (the nodes must share --shared-folder)", error.what());
+    }
+  }
+
+  void stop(Client& client) override {
+    if (has_ended_ || !folder_) return;
+    // By name, since a submission that was cut short gave no number.
+    static_cast<void>(
+        client.call(on_cluster({"scancel", "--name=" + request_.name})).require("no_answer"));
+    // The ranks complete their record as they go; one that is slow to die is Slurm's to kill.
+    for (int i = 0; i < 20 && !id_.empty() && poll(client).phase == Phase::kActive; ++i) {
+      client.sleep(0.5);
+    }
+  }
+
+  std::optional<Record> stored_record(Client& /*client*/) override {
+    // Listing the folder makes NFS forget what it knew of the file.
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_->path())) {
+      if (entry.path() == record_path()) return read_records(record_path()).at(0);
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::string how_to_stop() const override {
+    return shell_line(on_cluster({"scancel", "--name=" + request_.name}));
+  }
+
+ private:
+  [[nodiscard]] fs::path log_path() const { return folder_->path() / "log"; }
+  [[nodiscard]] fs::path record_path() const { return folder_->path() / "record.json"; }
+
+  [[nodiscard]] Strings on_cluster(Strings words) const {
+    if (!cluster_.empty()) words.push_back(cluster_);
+    return words;
+  }
+
+  JobRequest request_;
+  SlurmOptions options_;
+  std::optional<ScratchFolder> folder_;
+  std::string id_;
+  std::string cluster_;
+  bool has_ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Platform> slurm_platform(const JobRequest& request, const SlurmOptions& options) {
+  return std::make_unique<Slurm>(request, options);
+}
+
+}  // namespace trainbench

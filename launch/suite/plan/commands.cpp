@@ -1,0 +1,250 @@
+#include "launch/suite/plan/commands.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace trainbench {
+namespace {
+
+// `job` keeps the time limit itself, and then has to cancel and fetch what it can.
+constexpr double kJobCleanUpSeconds = 60;
+constexpr double kJobOverrunSeconds = 300;
+constexpr std::string_view kFolder = "{folder}";
+constexpr const char* kFolderVariable = "TRAINBENCH_SUITE_FOLDER";
+
+// `${name}` is a shell's own.
+bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder) {
+  return text.substr(at).starts_with(placeholder) && (at == 0 || text[at - 1] != '$');
+}
+
+bool has_placeholder(const Strings& words, std::string_view placeholder) {
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    for (size_t at = 0; at < word.size(); ++at) {
+      if (is_placeholder_at(word, at, placeholder)) return true;
+    }
+    return false;
+  });
+}
+
+bool launcher_uses(const SuiteLauncher& launcher, std::string_view placeholder) {
+  return has_placeholder(launcher.options, placeholder) ||
+         has_placeholder(launcher.command, placeholder) ||
+         has_placeholder({launcher.program}, placeholder);
+}
+
+// In one pass, so that a value is never searched for placeholders itself.
+Strings filled(const Strings& words, const Fields& values) {
+  Strings result;
+  for (const std::string& word : words) {
+    std::string& text = result.emplace_back();
+    for (size_t at = 0; at < word.size();) {
+      const auto found = std::ranges::find_if(
+          values, [&](const auto& value) { return is_placeholder_at(word, at, value.first); });
+      if (found == values.end()) {
+        text += word[at++];
+        continue;
+      }
+      if (found->second.text().empty()) {
+        throw InputError("{} has no value: the entry has no '{}s'", found->first,
+                         found->first.substr(1, found->first.size() - 2));
+      }
+      text += found->second.text();
+      at += found->first.size();
+    }
+  }
+  return result;
+}
+
+// ${A+"$A"} stays one word both inside double quotes and outside. Single quotes are left for it.
+std::string with_folder_variable(std::string_view script) {
+  std::string text;
+  char open = 0;
+  for (size_t at = 0; at < script.size(); ++at) {
+    if (is_placeholder_at(script, at, kFolder)) {
+      text += fmt::format(R"({1}${{{0}+"${0}"}}{1})", kFolderVariable, open == '\'' ? "'" : "");
+      at += kFolder.size() - 1;
+      continue;
+    }
+    const char c = script[at];
+    text += c;
+    if (c == '\\' && open != '\'' && at + 1 < script.size()) {
+      text += script[++at];
+    } else if (c == open) {
+      open = 0;
+    } else if (open == 0 && (c == '"' || c == '\'')) {
+      open = c;
+    }
+  }
+  return text;
+}
+
+// `--name=value` where the value could be taken for an option.
+void add_option(Strings& words, const std::string& option, const std::string& value) {
+  if (value.empty()) return;
+  append(words, value.starts_with('-') ? Strings{option + "=" + value} : Strings{option, value});
+}
+
+std::string seconds_text(double seconds) { return fmt::format("{}s", seconds); }
+
+class Builder {
+ public:
+  Builder(const Suite& suite, const PlannedRun& run, const RunFiles& files)
+      : run_(run),
+        entry_(*run.entry),
+        files_(files),
+        values_{{"{model}", run.model},
+                {"{precision}", run.precision},
+                {"{nodes}", run.nodes},
+                {"{image}", run.image.reference},
+                {"{repeat}", run.repeat},
+                {"{job}", files.name},
+                {"{folder}", suite.folder.string()}},
+        launcher_(entry_.launcher) {
+    for (Strings* words : {&launcher_.options, &launcher_.command, &launcher_.stop}) {
+      *words = filled(*words, values_);
+    }
+    launcher_.program = filled({launcher_.program}, values_)[0];
+    placement_ = {.nodes = run.nodes, .name = files.name, .environment = entry_.environment};
+    placement_.needs_gpus = lower(option_in(entry_.options, "--device").value_or("")) == "cuda";
+    if (!launcher_uses(entry_.launcher, "{image}")) placement_.image = run.image.reference;
+  }
+
+  RunCommands build() && {
+    RunCommands commands = entry_.command.empty() ? for_run() : for_command();
+    Invocation& launch = commands.launch;
+    launch.log = files_.log;
+    launch.ends_leftovers = true;  // They would take cycles from the next run.
+    if (!launch.timeout_seconds) launch.timeout_seconds = entry_.timeout_seconds;
+    return commands;
+  }
+
+ private:
+  void add_identity(Strings& words) const {
+    add_option(words, "--image", run_.image.reference);
+    // A scheduler may have to take another type, and says which it was.
+    if (!launcher_.is_scheduler()) add_option(words, "--instance-type", entry_.instance_type);
+    for (const auto& [name, value] : entry_.labels) {
+      add_option(words, "--label", name + "=" + value.text());
+    }
+  }
+
+  RunCommands for_run() {
+    Strings words{"run", run_.model};
+    add_option(words, "--precision", run_.precision);
+    append(words, filled(entry_.options, values_));
+    add_identity(words);
+    if (launcher_.is_scheduler()) return {.launch = submission(words), .reading = words};
+    // The ranks keep the limit too, in case their launcher is cut off from them.
+    append(words, {"--timeout", seconds_text(entry_.timeout_seconds)});
+    // Rank 0 may share no file system with us, but every launcher carries its output.
+    const bool prints = launcher_.kind != "local";
+    append(words, {"--output", prints ? "-" : files_.draft.string()});
+    Strings payload{launcher_.program};
+    if (payload[0].empty())
+      payload[0] = launcher_.kind == "container" ? "trainbench" : own_program();
+    append(payload, words);
+    RunCommands commands{.launch = launcher_.wrap(payload, placement_), .reading = words};
+    if (prints) commands.launch.output = files_.spare;
+    return commands;
+  }
+
+  [[nodiscard]] Invocation submission(const Strings& run_words) const {
+    Strings words{own_program(), "job", launcher_.kind, "--submit"};
+    add_option(words, "--nodes", std::to_string(run_.nodes));
+    add_option(words, "--name", files_.name);
+    add_option(words, "--timeout", seconds_text(entry_.timeout_seconds));
+    add_option(words, "--output", files_.draft);
+    add_option(words, "--image", run_.image.reference);
+    add_option(words, "--instance-type", entry_.instance_type);
+    add_option(words, "--program", launcher_.program);
+    if (launcher_.ranks_per_node) {
+      add_option(words, "--ranks-per-node", std::to_string(*launcher_.ranks_per_node));
+    }
+    for (const auto& [name, value] : entry_.environment) {
+      add_option(words, "--env", name + "=" + value.text());
+    }
+    append(words, launcher_.options);
+    words.emplace_back("--");
+    append(words, run_words);
+    return {.words = words,
+            .timeout_seconds = entry_.timeout_seconds + kJobOverrunSeconds,
+            .grace_seconds = kJobCleanUpSeconds};
+  }
+
+  RunCommands for_command() {
+    Strings words{"import", files_.log, "--output", files_.draft};
+    append(words, filled(entry_.options, values_));
+    const auto add_unless_given = [&](const char* option, const std::string& value) {
+      if (!option_in(entry_.options, option)) add_option(words, option, value);
+    };
+    add_unless_given("--model", run_.model);
+    add_unless_given("--precision", run_.precision);
+    if (!entry_.nodes.empty()) add_unless_given("--nodes", std::to_string(run_.nodes));
+    if (launcher_.ranks_per_node) {
+      add_unless_given("--ranks", std::to_string(run_.nodes * *launcher_.ranks_per_node));
+    }
+    add_identity(words);
+    if (!entry_.is_script) {
+      return {.launch = launcher_.wrap(filled(entry_.command, values_), placement_),
+              .reading = words};
+    }
+    // Of the values, only this path can hold what a shell would act on.
+    if (has_placeholder(entry_.command, kFolder))
+      placement_.environment[kFolderVariable] = values_[kFolder];
+    const Strings payload = in_shell(filled({with_folder_variable(entry_.command[0])}, values_)[0]);
+    return {.launch = launcher_.wrap(payload, placement_), .reading = words};
+  }
+
+  const PlannedRun& run_;
+  const SuiteEntry& entry_;
+  const RunFiles& files_;
+  Fields values_;
+  SuiteLauncher launcher_;
+  SuiteLauncher::Placement placement_;
+};
+
+}  // namespace
+
+RunFiles::RunFiles(const std::filesystem::path& stem, std::string job_name)
+    : record(stem.string() + ".json"),
+      log(stem.string() + ".log"),
+      draft(stem.parent_path() / ("." + stem.filename().string() + ".json")),
+      spare(stem.parent_path() / ("." + stem.filename().string() + ".out")),
+      name(std::move(job_name)) {}
+
+RunCommands commands_for(const Suite& suite, const PlannedRun& run, const RunFiles& files) {
+  return Builder(suite, run, files).build();
+}
+
+std::string script_for(const Suite& suite, const PlannedRun& run, const RunFiles& files) {
+  const auto [launch, reading] = commands_for(suite, run, files);
+  std::string text;
+  for (const auto& [name, value] : launch.environment) {
+    text += fmt::format("{}={} ", name, shell_line({value.text()}));
+  }
+  text += shell_line(launch.words);
+  if (run.entry->command.empty()) return text + "\n";
+  Strings import{own_program()};
+  append(import, reading);
+  return fmt::format("{} >{} 2>&1\n{} --exit-status $?\n", text, shell_line({files.log}),
+                     shell_line(import));
+}
+
+bool uses_placeholder(const SuiteEntry& entry, std::string_view placeholder) {
+  return has_placeholder(entry.command, placeholder) || launcher_uses(entry.launcher, placeholder);
+}
+
+std::string error_in(const std::filesystem::path& log) {
+  constexpr std::string_view kPrefix = "trainbench: error: ";
+  const std::string line = last_line_of(log);
+  return line.starts_with(kPrefix) ? line.substr(kPrefix.size()) : line;
+}
+
+std::string own_program() {
+  // Read once: after an upgrade during the night, the link names a deleted file.
+  static const std::string path = std::filesystem::canonical("/proc/self/exe");
+  return path;
+}
+
+}  // namespace trainbench

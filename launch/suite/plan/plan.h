@@ -1,0 +1,38 @@
+// Expands a suite's matrices into the night's list of runs, and refuses what could not work.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "launch/suite/plan/suite.h"
+
+namespace trainbench {
+
+struct PlannedRun {
+  const SuiteEntry* entry = nullptr;
+  size_t number = 0;  // From 1, in the order of the night.
+  std::string model;
+  std::string precision;
+  int nodes = 1;
+  NamedImage image;
+  int repeat = 1;
+  Fields build;         // What the image's name and the options say is being measured.
+  std::string skipped;  // Why, if it is.
+
+  // "resnet50 fp16, 4 nodes, stable".
+  [[nodiscard]] std::string configuration() const;
+  // The same with the repeat: unique in the night.
+  [[nodiscard]] std::string label() const;
+};
+
+using Plan = std::vector<PlannedRun>;
+
+// Given the words after `trainbench`, throws the InputError that the program would, and does no
+// more.
+using WordCheck = std::function<void(const Strings&)>;
+
+// The plan points into `suite`. Throws InputError, naming the file and line.
+Plan plan_suite(const Suite& suite, const WordCheck& check);
+
+}  // namespace trainbench

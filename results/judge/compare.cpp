@@ -1,0 +1,332 @@
+#include "results/judge/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "base/statistics.h"
+#include "results/judge/statistics/ratio.h"
+#include "results/record/configuration.h"
+#include "results/report/sections.h"
+
+namespace trainbench {
+namespace {
+
+struct Group {
+  std::string name;
+  Runs baseline;
+  Runs candidate;
+};
+
+std::vector<Group> group_by(std::string (*key)(const Record&), const Group& all) {
+  std::map<std::string, Group> groups;
+  for (const Record* run : all.baseline) groups[key(*run)].baseline.push_back(run);
+  for (const Record* run : all.candidate) groups[key(*run)].candidate.push_back(run);
+  std::vector<Group> list;
+  list.reserve(groups.size());
+  for (auto& [name, group] : groups) list.push_back(std::move(group));
+  return list;
+}
+
+size_t count_distinct(std::string (*key)(const Record&), const Runs& runs) {
+  std::set<std::string> keys;
+  for (const Record* run : runs) keys.insert(key(*run));
+  return keys.size();
+}
+
+// Settings may differ between the sides. Where one side has several, like is set against like.
+std::vector<Group> configurations(const Group& all) {
+  std::vector<Group> groups;
+  for (Group& group : group_by(configuration_key, all)) {
+    if (count_distinct(series_key, group.baseline) > 1 ||
+        count_distinct(series_key, group.candidate) > 1) {
+      for (Group& part : group_by(series_key, group)) groups.push_back(std::move(part));
+    } else {
+      groups.push_back(std::move(group));
+    }
+  }
+  Runs firsts;
+  for (const Group& group : groups) {
+    firsts.push_back(group.baseline.empty() ? group.candidate.front() : group.baseline.front());
+  }
+  const Strings names = distinct_names(firsts);
+  for (size_t i = 0; i < groups.size(); ++i) groups[i].name = names[i];
+  return groups;
+}
+
+// Runs are paired if they all are, but for one that an interruption left over.
+Samples samples_of(const Group& group, const std::string& metric) {
+  std::map<std::string, Group> by_pair;
+  for (const Record* run : group.baseline) by_pair[run->pair].baseline.push_back(run);
+  for (const Record* run : group.candidate) by_pair[run->pair].candidate.push_back(run);
+  Group matched;
+  for (const auto& [pair, runs] : by_pair) {
+    if (pair.empty() || runs.baseline.size() != 1 || runs.candidate.size() != 1) continue;
+    matched.baseline.push_back(runs.baseline.front());
+    matched.candidate.push_back(runs.candidate.front());
+  }
+  const size_t pairs = matched.baseline.size();
+  const bool paired = pairs >= 2 && group.baseline.size() + group.candidate.size() <= 2 * pairs + 1;
+  const Group& used = paired ? matched : group;
+  return {values_of(used.baseline, metric), values_of(used.candidate, metric), paired};
+}
+
+double geometric_mean(std::vector<double> values) {
+  for (double& value : values) value = std::log(value);
+  return std::exp(mean(values));
+}
+
+class Comparer {
+ public:
+  Comparer(const CompareOptions& options, const Expectations& expectations)
+      : options_(options), expectations_(expectations), report_(empty_compare_report()) {}
+
+  Report run(const RecordSet& baseline, const RecordSet& candidate) && {
+    const Group all{.baseline = usable_baseline(baseline),
+                    .candidate = usable_candidate(candidate)};
+    if (all.baseline.empty() || all.candidate.empty()) return std::move(report_);
+    const std::vector<Group> groups = configurations(all);
+    if (std::ranges::all_of(
+            groups, [](const Group& g) { return g.baseline.empty() || g.candidate.empty(); })) {
+      refuse(all);
+      return std::move(report_);
+    }
+    for (const Group& group : groups) plan(group);
+    report_unused_metrics();
+    for (const auto& [group, metric] : planned_) judge(group, metric);
+    add_sections(groups);
+    return std::move(report_);
+  }
+
+ private:
+  Runs usable_baseline(const RecordSet& set) {
+    Runs runs;
+    bool broken = false;
+    for (const Record& record : set.records) {
+      const bool sound = soundness(record) == Verdict::kPass;
+      broken = broken || !sound;
+      if (sound && !is_instrumented(record)) {
+        runs.push_back(&record);
+      } else {
+        report_.notes.push_back(
+            fmt::format("baseline: left out {}: {}", record.source,
+                        sound ? "it was profiled or captured" : why_unsound(record)));
+      }
+    }
+    for (const DamagedFile& file : set.damaged)
+      report_.notes.push_back("baseline: " + file.message);
+    for (const std::string& note : set.notes) report_.notes.push_back("baseline: " + note);
+    for (const std::string& message : set.absent)
+      report_.add_problem(Verdict::kError, "baseline", message);
+    if (runs.empty() && set.absent.empty()) {
+      report_.add_problem(broken ? Verdict::kInvalid : Verdict::kError, "baseline",
+                          "no run can serve as the baseline");
+    }
+    return runs;
+  }
+
+  Runs usable_candidate(const RecordSet& set) {
+    Runs runs;
+    for (const Record& record : set.records) {
+      const std::string fault = soundness(record) == Verdict::kPass
+                                    ? expectations_.staleness(record)
+                                    : why_unsound(record);
+      if (fault.empty()) {
+        runs.push_back(&record);
+      } else {
+        report_.add_problem(Verdict::kInvalid, record.source, fault);
+      }
+    }
+    for (const auto& [path, message] : set.damaged) {
+      report_.add_problem(set.records.empty() ? Verdict::kError : Verdict::kInvalid, path, message);
+    }
+    for (const std::string& note : set.notes) report_.notes.push_back("candidate: " + note);
+    expectations_.report_absent(set.absent, report_);
+    expectations_.report_unmet(runs, report_);
+    return runs;
+  }
+
+  void refuse(const Group& all) {
+    auto differences = configuration_differences(all.baseline, all.candidate);
+    if (differences.empty()) differences = environment_differences(all.baseline, all.candidate);
+    report_.add_problem(Verdict::kError, "input",
+                        "the two sides have no workload and hardware in common: " +
+                            join(texts_of(differences), "; "));
+  }
+
+  void plan(const Group& group) {
+    if (group.candidate.empty()) {
+      report_.add_problem(Verdict::kInvalid, group.name, "the candidate has no sound run of this");
+      return;
+    }
+    if (group.baseline.empty()) {
+      report_.add_problem(Verdict::kInconclusive, group.name, "the baseline has no run of this");
+      return;
+    }
+    warn_of_mixtures(group);
+    const auto metrics = metrics_to_judge(options_.metrics, metrics_in(group.baseline));
+    if (metrics.empty()) {
+      report_.add_problem(Verdict::kError, group.name,
+                          group.name + ": choose a metric with --metric");
+    }
+    for (const MetricChoice& metric : metrics) plan_metric(group, metric);
+  }
+
+  void plan_metric(const Group& group, const MetricChoice& metric) {
+    const auto lacks = [&](const Record* run) { return !has_positive(*run, metric.name); };
+    Group usable = group;
+    std::erase_if(usable.baseline, lacks);
+    std::erase_if(usable.candidate, lacks);
+    if (usable.baseline.empty() && usable.candidate.empty()) {
+      report_.notes.push_back(fmt::format("{}: no run has a positive {}", group.name, metric.name));
+      return;
+    }
+    used_metrics_.insert(metric.name);
+    for (const Record* run : group.candidate) {
+      if (lacks(run))
+        report_.add_problem(Verdict::kInvalid, run->source, "it has no positive " + metric.name);
+    }
+    if (usable.baseline.empty()) {
+      report_.add_problem(Verdict::kInconclusive, group.name, "the baseline has no " + metric.name);
+    } else if (!usable.candidate.empty()) {
+      planned_.emplace_back(std::move(usable), metric);
+    }
+  }
+
+  void warn_of_mixtures(const Group& group) {
+    for (const Runs* side : {&group.baseline, &group.candidate}) {
+      if (count_distinct(build_name, *side) == 1) continue;
+      report_.notes.push_back(fmt::format("{}: the {} mixes runs of several builds", group.name,
+                                          side == &group.baseline ? "baseline" : "candidate"));
+    }
+    if (group.baseline.front()->source == group.candidate.front()->source) {
+      report_.notes.push_back(group.baseline.front()->source + " is on both sides");
+    }
+  }
+
+  void report_unused_metrics() {
+    for (const MetricChoice& metric : options_.metrics) {
+      if (used_metrics_.contains(metric.name)) continue;
+      report_.add_problem(Verdict::kError, "input", "no run has the metric " + quote(metric.name));
+    }
+    if (planned_.empty() && report_.findings.empty()) {
+      report_.add_problem(Verdict::kInvalid, "input", "no run has a positive result");
+    }
+  }
+
+  [[nodiscard]] double limit_for(Better better) const {
+    if (options_.min_speedup) return std::pow(*options_.min_speedup, sign_of(better));
+    return 1 - sign_of(better) * options_.tolerance;
+  }
+
+  static std::string reason_for(const RatioResult& result, const MetricChoice& metric,
+                                double limit) {
+    const std::string bound = fmt::format("the limit of {}", show_change(limit - 1));
+    if (result.verdict == Verdict::kPass) return "";
+    if (result.verdict == Verdict::kFail) {
+      return fmt::format("{} changed by {}, and its whole interval is {} {}", metric.name,
+                         show_change(result.ratio - 1),
+                         metric.better == Better::kHigher ? "below" : "above", bound);
+    }
+    if (!result.detectable) {
+      return fmt::format(
+          "one run a side has no spread: add {} more runs a side, or state it with --noise",
+          result.more_runs.value_or(1));
+    }
+    return fmt::format(
+        "the interval spans {}; the smallest slowdown these runs could see is {:.1f}%; {}", bound,
+        100 * std::abs(*result.detectable - 1),
+        result.more_runs ? fmt::format("about {} a side should settle it",
+                                       count_of(*result.more_runs, "more run"))
+                         : "the change is too near the limit for more runs to settle");
+  }
+
+  void judge(const Group& group, const MetricChoice& metric) {
+    const Samples samples = samples_of(group, metric.name);
+    const double limit = limit_for(metric.better);
+    const RatioResult result = judge_ratio(samples, {.better = metric.better,
+                                                     .limit = limit,
+                                                     .noise = options_.noise,
+                                                     .family = planned_.size()});
+    const double before = geometric_mean(samples.baseline);
+    const double after = geometric_mean(samples.candidate);
+    const auto change = [](std::optional<double> ratio) {
+      return ratio ? std::optional(*ratio - 1) : ratio;
+    };
+    Finding finding{.verdict = result.verdict,
+                    .subject = group.name,
+                    .metric = metric.name,
+                    .reason = reason_for(result, metric, limit)};
+    finding.cells = {show_number(before), show_number(after), fmt::format("{:.4f}", result.ratio),
+                     result.low ? fmt::format("{:.4f} to {:.4f}", *result.low, *result.high) : "",
+                     samples.paired ? count_of(samples.baseline.size(), "pair")
+                                    : fmt::format("{} and {}", samples.baseline.size(),
+                                                  samples.candidate.size())};
+    finding.data.add("configuration", group.name)
+        .add("metric", metric.name)
+        .add("better", name_of(metric.better))
+        .add("baseline", before)
+        .add("candidate", after)
+        .add("baseline_runs", samples.baseline.size())
+        .add("candidate_runs", samples.candidate.size())
+        .add("ratio", result.ratio)
+        .add("low", result.low)
+        .add("high", result.high)
+        .add("limit", limit)
+        .add("method", result.method)
+        .add("detectable_ratio", result.detectable)
+        .add("more_runs", result.more_runs);
+    explain_phase(group.baseline, group.candidate, finding);
+    const auto differences = environment_differences(group.baseline, group.candidate);
+    finding.data.add("differences", to_json(differences));
+    for (const Difference& difference : differences) finding.details.push_back(difference.text());
+    if (differences.empty() && options_.min_speedup && result.verdict != Verdict::kPass) {
+      finding.details.emplace_back("the two sides have the same build and settings");
+    }
+    intervals_.rows.push_back({.label = group.name + ": " + metric.name,
+                               .verdict = result.verdict,
+                               .change = result.ratio - 1,
+                               .low = change(result.low),
+                               .high = change(result.high),
+                               .limit = limit - 1});
+    report_.findings.push_back(std::move(finding));
+  }
+
+  void add_sections(const std::vector<Group>& groups) {
+    report_.sections.push_back({"Builds side by side", {intervals_}});
+    std::vector<RunGroup> shown;
+    Section environment{.title = "What changed"};
+    for (const Group& group : groups) {
+      if (group.baseline.empty() || group.candidate.empty()) continue;
+      shown.push_back({.name = group.name, .runs = group.candidate, .baseline = group.baseline});
+      add_differences(group.name, environment_differences(group.baseline, group.candidate),
+                      environment);
+    }
+    add_run_sections(shown, report_);
+    report_.sections.push_back(std::move(environment));
+  }
+
+  const CompareOptions& options_;
+  const Expectations& expectations_;
+  Report report_;
+  std::vector<std::pair<Group, MetricChoice>> planned_;
+  std::set<std::string> used_metrics_;
+  IntervalChart intervals_{.title = "Change from the baseline, with its 95% interval"};
+};
+
+}  // namespace
+
+Report empty_compare_report() {
+  return {.command = "compare",
+          .list_name = "comparisons",
+          .subject_heading = "configuration",
+          .columns = {"baseline", "candidate", "ratio", "95% interval", "runs"}};
+}
+
+Report compare(const RecordSet& baseline, const RecordSet& candidate, const CompareOptions& options,
+               const Expectations& expectations) {
+  return Comparer(options, expectations).run(baseline, candidate);
+}
+
+}  // namespace trainbench

@@ -1,0 +1,27 @@
+// Is the candidate build slower than the baseline?
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "results/record/metrics.h"
+#include "results/record/store.h"
+#include "results/report/expectations.h"
+#include "results/report/report.h"
+
+namespace trainbench {
+
+struct CompareOptions {
+  std::vector<MetricChoice> metrics;  // Empty for each configuration's main metric.
+  double tolerance = 0.02;
+  std::optional<double> min_speedup;  // Replaces the tolerance.
+  std::optional<double> noise;
+};
+
+Report empty_compare_report();
+
+// The expectations are for the candidate: a baseline may be of any age.
+Report compare(const RecordSet& baseline, const RecordSet& candidate, const CompareOptions& options,
+               const Expectations& expectations);
+
+}  // namespace trainbench

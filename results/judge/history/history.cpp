@@ -1,0 +1,275 @@
+#include "results/judge/history/history.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "results/judge/history/changes.h"
+#include "results/judge/history/explain.h"
+#include "results/judge/history/slowdown.h"
+#include "results/report/sections.h"
+
+namespace trainbench {
+namespace {
+
+constexpr size_t kMostChangesListed = 3;
+
+class Historian {
+ public:
+  Historian(const RecordSet& set, const HistoryOptions& options, const Expectations& expectations)
+      : set_(set), options_(options), expectations_(expectations), all_(gather_series(set)) {
+    for (const Series& series : all_) latest_ = std::max(latest_, *series.newest().started_at);
+  }
+
+  Report run() && {
+    report_.notes = set_.notes;
+    std::vector<std::pair<const Series*, MetricChoice>> planned;
+    Runs newest_runs;
+    for (const Series& series : all_) {
+      if (!is_live(series)) continue;
+      newest_runs.insert(newest_runs.end(), series.nights.back().begin(),
+                         series.nights.back().end());
+      newest_nights_.push_back({.name = series.name, .runs = series.nights.back()});
+      for (const MetricChoice& metric : metrics_of(series)) planned.emplace_back(&series, metric);
+    }
+    for (const auto& [series, metric] : planned) judge(*series, metric, planned.size());
+    for (const MetricChoice& metric : options_.metrics) {
+      if (std::ranges::count(report_.findings, metric.name, &Finding::metric) > 0) continue;
+      report_.add_problem(Verdict::kError, "input",
+                          "no series has the metric " + quote(metric.name));
+    }
+    report_left_out();
+    expectations_.report_absent(set_.absent, report_);
+    expectations_.report_unmet(newest_runs, report_);
+    if (report_.findings.empty() && options_.group.empty()) {
+      report_.add_problem(Verdict::kError, "input", "there is no series to judge");
+    }
+    failing_.figures.insert(failing_.figures.end(), passing_.begin(), passing_.end());
+    report_.sections.push_back(std::move(failing_));
+    add_run_sections(newest_nights_, report_);
+    report_.sections.push_back(std::move(environment_));
+    return std::move(report_);
+  }
+
+ private:
+  bool is_live(const Series& series) {
+    if (series.is_retired()) return false;
+    if (!options_.group.empty()) {
+      return std::ranges::any_of(series.nights.back(), [&](const Record* run) {
+        return run->group == options_.group && soundness(*run) == Verdict::kPass;
+      });
+    }
+    if (latest_ - *series.newest().started_at < kNightSeconds || !series.sound_runs().empty())
+      return true;
+    // A run that dies early may not know its hardware yet, and so makes a series of its own.
+    report_.notes.push_back(fmt::format("left out {}, an earlier run that fits no series: {}",
+                                        series.newest().source, why_unsound(series.newest())));
+    return false;
+  }
+
+  std::vector<MetricChoice> metrics_of(const Series& series) {
+    const Runs sound = series.sound_runs();
+    const Metrics present = metrics_in(sound);
+    auto metrics = metrics_to_judge(options_.metrics, present);
+    if (sound.empty()) return metrics.empty() ? std::vector<MetricChoice>(1) : metrics;
+    if (metrics.empty() && options_.group.empty()) {
+      report_.add_problem(Verdict::kError, series.id,
+                          series.name + ": choose a metric with --metric");
+    }
+    std::erase_if(metrics, [&](const MetricChoice& metric) {
+      if (present.contains(metric.name)) return false;
+      report_.notes.push_back(fmt::format("{}: no run has {}", series.name, metric.name));
+      return true;
+    });
+    return metrics;
+  }
+
+  // Our own file names start with the run's time, which tells whether a damaged one is tonight's.
+  [[nodiscard]] bool may_matter(const std::filesystem::path& path) const {
+    if (path.parent_path().filename() == "decisions") return true;
+    const auto time = time_in_unique_name(path.filename().string());
+    return time && *time > latest_ - kNightSeconds;
+  }
+
+  void report_left_out() {
+    for (const auto& [path, message] : set_.damaged) {
+      if (may_matter(path)) {
+        report_.add_problem(Verdict::kInvalid, path, message);
+      } else {
+        report_.notes.push_back(message);
+      }
+    }
+    size_t instrumented = 0;
+    for (const Record& record : set_.records) {
+      if (is_instrumented(record)) {
+        ++instrumented;
+      } else if (!record.started_at && expectations_.max_age_seconds) {
+        report_.add_problem(Verdict::kInvalid, record.source, expectations_.staleness(record));
+      } else if (!record.started_at) {
+        report_.notes.push_back(fmt::format("left out {}: it has no date", record.source));
+      }
+    }
+    if (instrumented > 0) {
+      report_.notes.push_back("left out " + count_of(instrumented, "profiled or captured run"));
+    }
+  }
+
+  // The series of the same model that ended as this one began, and differs from it least.
+  [[nodiscard]] const Series* predecessor(const Series& series) const {
+    const Record& first = *series.nights.front().front();
+    const Series* best = nullptr;
+    std::pair<size_t, double> best_rank;
+    for (const Series& other : all_) {
+      const Record& last = other.newest();
+      if (*last.started_at >= *first.started_at || other.nights.size() < 2 ||
+          lower(text_of(last.workload, "model")) != lower(text_of(first.workload, "model"))) {
+        continue;
+      }
+      const std::pair rank(series_differences(last, first).size(), -*last.started_at);
+      if (best == nullptr || rank < best_rank) {
+        best = &other;
+        best_rank = rank;
+      }
+    }
+    return best;
+  }
+
+  // What makes the newest night untrustworthy; empty if nothing does.
+  std::string fault_of(const Series& series, const std::string& metric, bool is_young) {
+    for (const Record* run : series.nights.back()) {
+      if (soundness(*run) != Verdict::kPass) {
+        std::string fault = run->source + ": " + why_unsound(*run);
+        if (options_.group.empty() || (run->group != options_.group && !is_young)) return fault;
+        // A suite that is being set up may try again: its young series are judged on its own runs.
+        if (run->group != options_.group) report_.notes.push_back("earlier this night, " + fault);
+        continue;
+      }
+      if (!has_positive(*run, metric)) return run->source + ": it has no positive " + metric;
+    }
+    return expectations_.staleness(series.newest());
+  }
+
+  void explain_failure(const Series& series, const Track& track, Finding& finding) {
+    const auto [before, after] = track.last_two();
+    if (before.empty()) return;
+    const auto differences = environment_differences(before, after);
+    if (!differences.empty()) {
+      finding.details.push_back("since the night before: " + join(texts_of(differences), "; "));
+    }
+    add_differences(series.name + ": since the night before", differences, environment_);
+    const auto group = std::ranges::find(newest_nights_, series.name, &RunGroup::name);
+    group->runs = after;
+    group->baseline = track.baseline_runs();
+    if (is_speed(track.metric.name)) explain_phase(group->baseline, after, finding);
+  }
+
+  void add_changes(const Series& series, const Track& track, Finding& finding) {
+    const std::vector<Change> changes = changes_of(track);
+    Json list = Json::Array();
+    for (size_t i = 0; i < changes.size(); ++i) {
+      list.push(change_json(changes[i]));
+      if (i + kMostChangesListed < changes.size()) continue;
+      finding.details.push_back(change_text(changes[i]));
+      add_differences(fmt::format("{}: shift on {}", series.name, date_of(*changes[i].after)),
+                      environment_differences({changes[i].before}, {changes[i].after}),
+                      environment_);
+    }
+    finding.data.add("changes", std::move(list));
+    if (track.result.verdict == Verdict::kFail) explain_failure(series, track, finding);
+    const std::string title = fmt::format("{} ({})", series.name, name_of(finding.verdict));
+    (finding.verdict == Verdict::kPass ? passing_ : failing_.figures)
+        .emplace_back(chart_of(track, changes, title));
+  }
+
+  void add_context(const Series& series, bool is_young, Finding& finding) const {
+    const Series* earlier = is_young ? predecessor(series) : nullptr;
+    finding.data.add("follows", earlier != nullptr ? Json(earlier->id) : Json());
+    if (earlier != nullptr) {
+      finding.details.push_back(fmt::format(
+          "it probably follows {} ({})", earlier->id,
+          join(texts_of(series_differences(earlier->newest(), series.newest())), "; ")));
+    }
+    Json decisions = Json::Array();
+    for (const Decision& decision : series.decisions) {
+      const std::string date = format_time(decision.decided_at);
+      decisions.push(Json()
+                         .add("decision", decision.kind)
+                         .add("decided_at", date)
+                         .add("reason", decision.reason));
+      if (&decision != series.latest(decision.kind)) continue;
+      finding.details.push_back(
+          fmt::format("{} on {}: {}", decision.kind, date.substr(0, 10), decision.reason));
+    }
+    finding.data.add("decisions", std::move(decisions));
+    if (latest_ - *series.newest().started_at > 2 * kNightSeconds) {
+      finding.details.push_back(
+          fmt::format("it last ran on {}, while other series went on", date_of(series.newest())));
+    }
+  }
+
+  void judge(const Series& series, const MetricChoice& metric, size_t family) {
+    std::optional<Track> track = follow(series, metric, options_.tolerance, family);
+    if (track && options_.max_slowdown) cap_slowdown(series, *options_.max_slowdown, *track);
+    const bool has_tonight = track && *track->nights.back().front()->started_at >=
+                                          *series.nights.back().front()->started_at;
+    const size_t nights = track ? track->nights.size() : 0;
+    Finding finding{.verdict = has_tonight ? track->result.verdict : Verdict::kInvalid,
+                    .subject = series.name,
+                    .metric = metric.name};
+    const bool is_young = !track || (!track->result.rolling && !track->result.pinned);
+    if (finding.verdict == Verdict::kFail)
+      finding.reason = failure_text(series, *track, options_.place);
+    if (finding.verdict == Verdict::kInconclusive) {
+      finding.reason = fmt::format("it has {} of the {} nights that limits need, and no pin",
+                                   nights, kFewestNights);
+    }
+    if (const std::string fault = fault_of(series, metric.name, is_young); !fault.empty()) {
+      if (finding.verdict == Verdict::kFail) {
+        finding.details.push_back(fault);
+      } else {
+        finding.reason = fault;
+      }
+      finding.verdict = worst(finding.verdict, Verdict::kInvalid);
+    }
+    finding.data.add("id", series.id).add("name", series.name).add("metric", metric.name);
+    finding.data.add("better", name_of(metric.better)).add("nights", nights).add("young", is_young);
+    finding.data.add("started_at", format_time(*series.newest().started_at));
+    add_figures(has_tonight ? &*track : nullptr, finding);
+    finding.cells.insert(finding.cells.end(),
+                         {std::to_string(nights), date_of(series.newest()), series.id});
+    if (track) {
+      add_changes(series, *track, finding);
+    } else {
+      finding.data.add("changes", Json::Array());
+    }
+    if (has_tonight && !track->retried.empty()) finding.details.push_back(retry_text(*track));
+    add_context(series, is_young && has_tonight, finding);
+    report_.findings.push_back(std::move(finding));
+  }
+
+  const RecordSet& set_;
+  const HistoryOptions& options_;
+  const Expectations& expectations_;
+  std::vector<Series> all_;
+  std::vector<RunGroup> newest_nights_;
+  double latest_ = -INFINITY;
+  Report report_ = empty_history_report();
+  Section failing_{.title = "Results over time"};
+  std::vector<Figure> passing_;
+  Section environment_{.title = "What changed"};
+};
+
+}  // namespace
+
+Report empty_history_report() {
+  return {.command = "history",
+          .list_name = "series",
+          .subject_heading = "series",
+          .columns = {"value", "baseline", "limit", "change", "nights", "newest", "id"}};
+}
+
+Report judge_history(const RecordSet& set, const HistoryOptions& options,
+                     const Expectations& expectations) {
+  return Historian(set, options, expectations).run();
+}
+
+}  // namespace trainbench

@@ -1,0 +1,79 @@
+// A folder's records as series of nights, with the decisions that people made about them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/judge/statistics/nights.h"
+#include "results/record/configuration.h"
+#include "results/record/metrics.h"
+#include "results/record/store.h"
+
+namespace trainbench {
+
+// A run that starts within this long of a night's first run belongs to that night, so a retry
+// does, also across midnight.
+inline constexpr double kNightSeconds = 18 * 3600;
+
+// One file under DIR/decisions/, never rewritten.
+struct Decision {
+  std::string kind;  // "accept", "pin" or "retire".
+  std::string series;
+  std::string reason;
+  double decided_at = 0;
+  int64_t sequence = 0;  // Orders decisions made within one second.
+  double from = 0;       // The starts of the first and last runs that it covers.
+  double through = 0;
+  // The level that was accepted or pinned, by metric. It outlives the records that it came from.
+  NamedValues<std::vector<double>> values;
+};
+
+// Both throw InputError.
+Decision read_decision(const std::filesystem::path& path);
+std::filesystem::path write_decision(const Decision& decision, const std::filesystem::path& folder);
+
+// The id of the series that a run belongs to.
+std::string series_id(const Record& record);
+
+struct Series {
+  std::string id;  // Stable between releases: decisions name it.
+  std::string name;
+  std::vector<Runs> nights;  // Oldest first, unsound runs included.
+  std::vector<Decision> decisions;
+
+  [[nodiscard]] const Record& newest() const { return *nights.back().back(); }
+  [[nodiscard]] Runs sound_runs() const;
+  // The latest decision of that kind, or null.
+  [[nodiscard]] const Decision* latest(std::string_view kind) const;
+  // A run after the retirement starts it again.
+  [[nodiscard]] bool is_retired() const;
+};
+
+// Undated, profiled and captured runs are left out. Throws InputError for an unreadable decision.
+std::vector<Series> gather_series(const RecordSet& set);
+
+// One metric of one series, judged.
+struct Track {
+  MetricChoice metric;
+  std::vector<Runs> nights;  // Only sound runs that have the metric.
+  NightResult result;
+  // With `result.capped`: the runs that it judged, and the last ones of its baseline.
+  Runs capped_runs;
+  Runs capped_after;
+  Runs retried;  // Earlier runs of the newest night that were past --max-slowdown.
+
+  // The runs that were judged, and those to set beside them, which may be none.
+  [[nodiscard]] std::pair<Runs, Runs> last_two() const;
+  // The last night of the binding baseline, which must exist; none for a pin.
+  [[nodiscard]] Runs baseline_runs() const;
+  [[nodiscard]] double score(const Record& run) const;
+  [[nodiscard]] double value_of(double score) const;
+};
+
+// Empty if no sound run has the metric. Runs after `through` are ignored.
+std::optional<Track> follow(const Series& series, const MetricChoice& metric, double tolerance,
+                            size_t family, std::optional<double> through = {});
+
+}  // namespace trainbench

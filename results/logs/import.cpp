@@ -1,0 +1,293 @@
+#include "results/logs/import.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/text/text_stream.h"
+#include "results/logs/format.h"
+#include "results/record/record_json.h"
+
+namespace trainbench {
+namespace {
+
+constexpr size_t kMaxWholeRecordBytes = size_t{4} << 20;
+constexpr std::array kCrashMarks{"traceback (most recent call last)", "segmentation fault",
+                                 "mpirun noticed that", "exited with non-zero status",
+                                 "terminate called"};
+
+LogFormats all_formats() {
+  LogFormats formats;
+  add_benchmark_formats(formats);
+  add_training_formats(formats);
+  return formats;
+}
+
+// A record on one line, as `run --output -` prints it; empty if the line holds none.
+std::string_view record_text(const Line& line) {
+  const size_t brace = line.raw.find("{\"");
+  if (brace == std::string_view::npos || !line.has("\"schema\"") || !line.has("\"workload\"")) {
+    return {};
+  }
+  return line.raw.substr(brace);
+}
+
+class Importer {
+ public:
+  Importer(std::string name, const ImportOptions& options)
+      : name_(std::move(name)), options_(options), formats_(all_formats()) {
+    if (options.format.empty()) return;
+    std::erase_if(formats_, [&](const auto& format) { return format->name != options.format; });
+  }
+
+  void read(const Line& line) {
+    if (!started_at_) started_at_ = timestamp_of(line);
+    try {
+      if (read_own_line(line)) return;
+      if (options_.patterns.read(line, matches_)) last_match_line_ = line.number;
+    } catch (const InputError& error) {
+      throw InputError("{}:{}: {}", name_, line.number, error.what());
+    }
+    read_trouble(line);
+    for (const auto& format : formats_) {
+      try {
+        if (format->error.empty()) format->read(line);
+      } catch (const InputError& error) {
+        format->error = fmt::format("{}:{}: {}", name_, line.number, error.what());
+      }
+    }
+  }
+
+  // A record that is the whole file, over any number of lines.
+  void read_whole(std::string_view text) {
+    // `cat run.json` amid a job's other output.
+    const size_t start = text.starts_with("{\n") ? 0 : text.find("\n{\n");
+    const size_t end = text.rfind("\n}");
+    if (start < end && end != std::string_view::npos) text = text.substr(start, end + 2 - start);
+    const bool looks_like_json = trim(text).find_first_of("{[/#") == 0 &&
+                                 lower(text).find("\"workload\"") != std::string::npos;
+    if (!looks_like_json || own_record_ || opening_ || last_match_line_ > 0) return;
+    if (!accepts_records() || choose_format() != nullptr) return;
+    for (Record& record : records_in(JsonFile(name_, text))) take_record(std::move(record));
+  }
+
+  Record finish() {
+    LogFormat* format = own_record_ ? nullptr : choose_format();
+    Record record = own_record_ ? *own_record_ : from_lines(format);
+    record.metrics.update(matches_.metrics);
+    for (const Problem& problem : matches_.problems)
+      record.invalidate(problem.code, problem.message);
+    options_.patterns.warn_of_unmatched(matches_, record);
+    if (options_.exit_status != 0) {
+      record.invalidate("exit_status",
+                        fmt::format("the job exited with status {}", options_.exit_status));
+    }
+    if (record.metrics.empty() && soundness(record) == Verdict::kPass) refuse_as_empty(format);
+    require_length(record, "epochs", options_.epochs, 0);
+    const bool exact = format == nullptr || own_counts_.contains("steps");
+    require_length(record, "steps", options_.steps, exact ? 0 : format->unseen_steps);
+    apply_options(record);
+    return record;
+  }
+
+ private:
+  [[nodiscard]] bool accepts_records() const {
+    return options_.format.empty() || options_.format == "trainbench";
+  }
+
+  bool read_own_line(const Line& line) {
+    if (Scan opening = line.after(kOpeningMark)) {
+      const JsonFile file("the opening line", opening.until());
+      Json json(file.object(file.root(), "it"));
+      opening_ =
+          record_from_json(file, json.add("status", "failed").add("metrics", Json::Object()));
+      closed_as_.clear();
+    } else if (Scan closing = line.after(kClosingMark)) {
+      closed_as_ = lower(closing.until(" "));
+      for (const std::string name : {"epochs", "steps"}) {
+        const auto count = Scan(closing).after(name + "=").count();
+        if (count) own_counts_[name] = static_cast<double>(*count);
+      }
+    } else if (const std::string_view text = record_text(line); !text.empty()) {
+      if (!accepts_records()) return true;
+      const JsonFile file("the record", text);
+      take_record(record_from_json(file, file.root()));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void take_record(Record record) {
+    record.source.clear();
+    if (own_record_ && *own_record_ != record) {
+      throw InputError("there is more than one record; give them to check or compare as they are");
+    }
+    own_record_ = std::move(record);
+  }
+
+  void read_trouble(const Line& line) {
+    if (std::ranges::any_of(kCrashMarks, [&](const char* mark) { return line.has(mark); })) {
+      crash_line_ = line.number;
+    }
+    if (nan_line_ > 0 || !line.has("nan")) return;
+    for (Scan loss = line.after("loss"); loss; loss.after("loss")) {
+      Scan value = Scan(loss).skip(" \t'\":=");
+      if (value.expect("nan") && value.until(" \t,;.'\")}]|").empty()) nan_line_ = line.number;
+    }
+  }
+
+  // Null if the log is in none of them, or only the user's patterns read it.
+  [[nodiscard]] LogFormat* choose_format() const {
+    LogFormat* best = nullptr;
+    for (const auto& format : formats_) {
+      if (best == nullptr || format->evidence > best->evidence) best = format.get();
+    }
+    if (best == nullptr || !options_.format.empty()) return best;
+    const bool hints_suffice = options_.patterns.empty();
+    if (best->evidence <= (hints_suffice ? Evidence::kNone : Evidence::kHint)) return nullptr;
+    for (const auto& other : formats_) {
+      if (other.get() != best && other->evidence == Evidence::kOwnLines) {
+        throw InputError("{}: line {} is in the {} format and line {} in {}; choose with --format",
+                         name_, best->last_line, best->name, other->last_line, other->name);
+      }
+    }
+    return best;
+  }
+
+  Record from_lines(LogFormat* format) const {
+    Record record{.status = Status::kOk};
+    record.workload = {{"engine", format != nullptr ? format->name : "custom"},
+                       {"model", kUnknownModel}};
+    if (format != nullptr) {
+      if (!format->error.empty()) throw InputError("{}", format->error);
+      format->summarise();
+      record.workload.update(format->record.workload);
+      format->record.workload = record.workload;
+      record = format->record;
+    }
+    if (opening_) take_opening(*opening_, record);
+    record.metrics.update(own_counts_);
+    if (!record.started_at) record.started_at = started_at_;
+    if (nan_line_ > 0 && record.status == Status::kOk) {
+      record.invalidate("non_finite_loss", fmt::format("line {}: the loss is nan", nan_line_));
+    }
+    judge_ending(format, record);
+    return record;
+  }
+
+  // The engine stays the format: the figures were read from rounded text.
+  static void take_opening(Record opening, Record& record) {
+    opening.status = record.status;
+    opening.workload["engine"] = text_of(record.workload, "engine");
+    opening.metrics = record.metrics;
+    opening.problems = record.problems;
+    record = std::move(opening);
+  }
+
+  void judge_ending(const LogFormat* format, Record& record) const {
+    const bool seen = format != nullptr && format->evidence != Evidence::kNone;
+    if (opening_) {
+      if (closed_as_ == "ok") return;
+      record.invalidate(closed_as_.empty() ? "log_incomplete" : "run_unsound",
+                        closed_as_.empty() ? "the log stops before its closing line"
+                                           : "the run closed its log as " + closed_as_);
+    } else if (seen && !format->finished) {
+      record.invalidate("log_incomplete",
+                        fmt::format("the log stops at line {}, before the {} format's '{}' line",
+                                    format->last_line, format->name, format->closing));
+    }
+    const int64_t last_figure = std::max(last_match_line_, seen ? format->last_line : 0);
+    if (crash_line_ <= last_figure) return;
+    const std::string message = fmt::format("line {}: the job crashed", crash_line_);
+    if (seen && format->finished && !format->repeats) {
+      record.warn("crash", message + " after its last result");
+    } else {
+      record.invalidate("crash", message);
+    }
+  }
+
+  [[noreturn]] void refuse_as_empty(const LogFormat* format) const {
+    if (!options_.patterns.empty()) throw InputError("{}: no line matches any --metric", name_);
+    Strings names = import_formats();
+    std::erase(names, "custom");
+    if (format != nullptr) names = {format->name};
+    if (!options_.format.empty()) names = {options_.format};
+    throw InputError("{}: no results found (tried {}); read other logs with --metric NAME=REGEX",
+                     name_, join(names));
+  }
+
+  static void require_length(Record& record, const char* unit, std::optional<int64_t> wanted,
+                             int64_t unseen) {
+    if (!wanted) return;
+    const double* count = record.metrics.find(unit);
+    if (count == nullptr) {
+      record.invalidate("log_incomplete",
+                        fmt::format("the log shows no count of {0} to meet --{0} {1}; --metric "
+                                    "{0}=REGEX can read one",
+                                    unit, *wanted));
+    } else if (std::round(*count * 10) / 10 < static_cast<double>(*wanted - unseen)) {
+      // Rounded, because Transformers ends three epochs at 2.99.
+      record.invalidate("log_incomplete",
+                        fmt::format("the log shows {} of {} {}", *count, *wanted, unit));
+    }
+  }
+
+  void apply_options(Record& record) const {
+    record.workload.update(options_.workload);
+    record.hardware.update(options_.hardware);
+    if (options_.started_at) record.started_at = options_.started_at;
+    const double* total = record.metrics.find("images_per_sec");
+    if (total == nullptr) return;
+    const double rate = *total;
+    for (const auto& [field, metric] : {std::pair("nodes", "images_per_sec_per_node"),
+                                        std::pair("ranks", "images_per_sec_per_rank")}) {
+      const double count = parse_real(text_of(record.workload, field)).value_or(0);
+      if (count >= 1 && !matches_.metrics.contains(metric)) record.metrics[metric] = rate / count;
+    }
+  }
+
+  std::string name_;
+  const ImportOptions& options_;
+  LogFormats formats_;
+  Record matches_;  // What the user's patterns found.
+  std::optional<Record> own_record_;
+  std::optional<Record> opening_;
+  std::string closed_as_;
+  Metrics own_counts_;  // From our closing line, since not every format shows them.
+  std::optional<double> started_at_;
+  int64_t last_match_line_ = 0;
+  int64_t crash_line_ = 0;
+  int64_t nan_line_ = 0;
+};
+
+}  // namespace
+
+Strings import_formats() {
+  Strings names;
+  for (const auto& format : all_formats()) names.push_back(format->name);
+  names.insert(names.end(), {"trainbench", "custom"});
+  return names;
+}
+
+Record import_log(const std::filesystem::path& path, const ImportOptions& options) {
+  TextStream stream(path);
+  Importer importer(stream.name(), options);
+  LineSplitter splitter([&](const Line& line) { importer.read(line); });
+  std::string head;
+  for (auto piece = stream.next(); !piece.empty(); piece = stream.next()) {
+    splitter.feed(piece);
+    if (head.size() <= kMaxWholeRecordBytes) head += piece;
+  }
+  splitter.finish();
+  if (head.size() <= kMaxWholeRecordBytes) importer.read_whole(head);
+  Record record = importer.finish();
+  if (record.log.empty() && path != "-") record.log = path.string();
+  if (const int64_t count = splitter.overlong_lines(); count > 0) {
+    record.warn("long_lines", fmt::format("passed over {} longer than the limit of 1 MiB",
+                                          count_of(count, "line")));
+  }
+  return record;
+}
+
+}  // namespace trainbench

@@ -1,0 +1,134 @@
+#include "results/record/record.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <utility>
+
+#include "base/error.h"
+#include "base/system/files.h"
+#include "base/text/console.h"
+#include "base/text/text.h"
+#include "base/text/time.h"
+
+namespace trainbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Problem* first_error(const Record& record) {
+  const auto found = std::ranges::find(record.problems, Severity::kError, &Problem::severity);
+  return found != record.problems.end() ? &*found : nullptr;
+}
+
+std::string first_non_finite(const Metrics& metrics) {
+  for (const auto& [name, value] : metrics) {
+    if (!std::isfinite(value)) return fmt::format("{} is {}", name, value);
+  }
+  return "";
+}
+
+}  // namespace
+
+void Record::invalidate(std::string code, std::string message, std::optional<int> rank) {
+  problems.push_back({.code = std::move(code), .message = std::move(message), .rank = rank});
+  if (status == Status::kOk) status = Status::kInvalid;
+}
+
+void Record::warn(std::string code, std::string message, std::optional<int> rank) {
+  problems.push_back({.code = std::move(code),
+                      .severity = Severity::kWarning,
+                      .message = std::move(message),
+                      .rank = rank});
+}
+
+std::string_view name_of(Status status) {
+  constexpr std::array kNames{"ok", "invalid", "failed", "timeout"};
+  return kNames.at(static_cast<size_t>(status));
+}
+
+std::string_view name_of(Severity severity) {
+  return severity == Severity::kError ? "error" : "warning";
+}
+
+void drop_non_finite_metrics(Record& record) {
+  if (first_non_finite(record.metrics).empty()) return;
+  for (const auto& [name, value] : Metrics(record.metrics)) {
+    if (std::isfinite(value)) continue;
+    record.invalidate("non_finite_metric", fmt::format("{} is {}", name, value));
+    record.metrics.erase(name);
+  }
+}
+
+Verdict soundness(const Record& record) {
+  if (record.status == Status::kTimeout) return Verdict::kTimeout;
+  const bool sound = record.status == Status::kOk && first_error(record) == nullptr &&
+                     first_non_finite(record.metrics).empty();
+  return sound ? Verdict::kPass : Verdict::kInvalid;
+}
+
+std::string why_unsound(const Record& record) {
+  const Problem* error = first_error(record);
+  // Under --strict a warning is cause enough.
+  if (error == nullptr && record.status == Status::kInvalid && !record.problems.empty())
+    error = &record.problems.front();
+  std::string cause = first_non_finite(record.metrics);
+  if (error != nullptr) cause = error->message.empty() ? error->code : error->message;
+  if (record.status == Status::kOk) return "the run reports an error: " + cause;
+  return fmt::format("the run's status is {}{}{}", name_of(record.status),
+                     cause.empty() ? "" : ": ", cause);
+}
+
+bool is_instrumented(const Record& record) {
+  return std::ranges::any_of(std::array{"profile", "capture"}, [&](const char* name) {
+    const Scalar* value = record.settings.find(name);
+    return value != nullptr && !includes({"false", "0", ""}, value->canonical());
+  });
+}
+
+// Random, not the host and process id: containers that share a folder reuse both.
+std::string unique_name(std::optional<double> time, std::string_view label) {
+  std::string stamp = time ? format_time(*time) : "undated";
+  std::erase_if(stamp, [](char c) { return c == '-' || c == ':'; });
+  std::random_device random;
+  return fmt::format("{}-{}-{:08x}{:04x}", stamp, slug(label), random(), random() & 0xFFFF);
+}
+
+std::optional<double> time_in_unique_name(std::string_view name) {
+  if (name.size() < 16) return std::nullopt;
+  return parse_time(fmt::format("{}-{}-{}:{}:{}", name.substr(0, 4), name.substr(4, 2),
+                                name.substr(6, 5), name.substr(11, 2), name.substr(13, 3)));
+}
+
+RecordOutput::RecordOutput(const std::string& destination) : standard_output_(destination == "-") {
+  if (destination.empty() || standard_output_) return;
+  std::error_code error;
+  if (destination.ends_with('/') || fs::is_directory(destination, error)) {
+    folder_ = destination;
+    fs::create_directories(folder_, error);
+    if (error) throw InputError("{}: cannot create the folder: {}", destination, error.message());
+    require_writable(folder_ / "record.json");
+  } else {
+    path_ = destination;
+    require_writable(path_);
+  }
+}
+
+void RecordOutput::write_provisional(const Record& record) {
+  // A pipe or a terminal cannot take a record back.
+  std::error_code ignored;
+  if (!standard_output_ && !fs::is_other(path_, ignored)) write(record);
+}
+
+void RecordOutput::write(const Record& record) {
+  if (standard_output_ && !std::exchange(printed_, true)) {
+    print_output(to_json_text(record, -1) + "\n");
+  }
+  if (path_.empty() && !folder_.empty()) {
+    path_ = folder_ / (unique_name(record.started_at, text_of(record.workload, "model")) + ".json");
+  }
+  if (!path_.empty()) write_file(path_, to_json_text(record) + "\n");
+}
+
+}  // namespace trainbench

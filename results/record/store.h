@@ -1,0 +1,34 @@
+// Gathers records from files and folders, setting aside the files that cannot be read.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/text/text.h"
+#include "results/record/record.h"
+
+namespace trainbench {
+
+struct DamagedFile {
+  std::filesystem::path path;
+  std::string message;  // Names the file.
+};
+
+struct RecordSet {
+  std::vector<Record> records;
+  std::vector<DamagedFile> damaged;
+  Strings absent;  // A message for each path that does not exist or holds no record.
+  Strings notes;
+  std::vector<std::filesystem::path>
+      decisions;  // The files that `history accept` and its kin wrote.
+};
+
+// A folder is searched to any depth for .json and .jsonl files, gzipped or not, in name order.
+// Hidden files, and trainbench's own reports and tables, are passed over. A copy of a run that was
+// read already is dropped with a note: it is not a second sample. Only the newest run of each
+// series keeps its `ranks`, `tuning` and devices, which grow with the job and which only a report
+// shows.
+RecordSet load_records(const Strings& paths);
+
+}  // namespace trainbench

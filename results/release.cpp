@@ -1,7 +1,0 @@
-#include "results/release.h"
-
-namespace trainbench {
-
-std::string_view release() { return TRAINBENCH_RELEASE; }
-
-}  // namespace trainbench
