@@ -7,14 +7,14 @@
 namespace trainbench {
 
 // While a run can write a checkpoint, the watchdog asks for one before it ends the job.
-enum class Rescue : uint8_t { kIdle, kOffered, kAsked };
+enum class CheckpointRequest : uint8_t { kIdle, kOffered, kAsked };
 
-struct Pulse {
+struct Liveness {
   std::atomic<uint64_t> progress = 0;  // Rises with each piece of work, however small.
   std::atomic<int64_t> step = 0;       // The timed step in hand, from 1.
   std::atomic<const char*> activity = "start-up";
   std::atomic<bool> waiting = false;  // For other ranks, so not itself to blame for a stall.
-  std::atomic<Rescue> rescue = Rescue::kIdle;
+  std::atomic<CheckpointRequest> checkpoint_request = CheckpointRequest::kIdle;
 
   void tick() { progress.fetch_add(1, std::memory_order_relaxed); }
   void begin(const char* name) {
@@ -23,20 +23,20 @@ struct Pulse {
   }
 };
 
-inline Pulse& pulse() {
-  static Pulse instance;
+inline Liveness& liveness() {
+  static Liveness instance;
   return instance;
 }
 
 // Marks a wait for other ranks.
 class Waiting {
  public:
-  Waiting() { pulse().waiting = true; }
+  Waiting() { liveness().waiting = true; }
   Waiting(const Waiting&) = delete;
   Waiting& operator=(const Waiting&) = delete;
   ~Waiting() {
-    pulse().waiting = false;
-    pulse().tick();
+    liveness().waiting = false;
+    liveness().tick();
   }
 };
 

@@ -34,12 +34,12 @@ void copy_text(std::string_view text, std::array<char, kSize>& field) {
 }
 
 Beat current_beat() {
-  Beat beat{.progress = pulse().progress,
-            .step = pulse().step,
-            .is_waiting = pulse().waiting,
+  Beat beat{.progress = liveness().progress,
+            .step = liveness().step,
+            .is_waiting = liveness().waiting,
             .is_signalled = received_signal != 0,
-            .may_save = pulse().rescue != Rescue::kIdle};
-  copy_text(pulse().activity.load(), beat.activity);
+            .may_save = liveness().checkpoint_request != CheckpointRequest::kIdle};
+  copy_text(liveness().activity.load(), beat.activity);
   return beat;
 }
 
@@ -50,8 +50,8 @@ std::string position(const Beat& beat) {
 }
 
 void ask_for_save() {
-  Rescue offered = Rescue::kOffered;
-  pulse().rescue.compare_exchange_strong(offered, Rescue::kAsked);
+  CheckpointRequest offered = CheckpointRequest::kOffered;
+  liveness().checkpoint_request.compare_exchange_strong(offered, CheckpointRequest::kAsked);
 }
 
 void pause(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds time) {
@@ -165,7 +165,7 @@ void Watchdog::report(const Fault& fault) const {
 }
 
 void Watchdog::listen() {
-  uint64_t progress = pulse().progress;
+  uint64_t progress = liveness().progress;
   for (const auto& [rank, beat] : heartbeats_ ? heartbeats_->peers() : std::map<int, Beat>{}) {
     Peer& peer = peers_.try_emplace(rank, Peer{beat, watched_seconds_}).first->second;
     if (beat.serial != peer.beat.serial || beat.is_last) peer = {beat, watched_seconds_};
@@ -225,7 +225,8 @@ std::optional<Fault> Watchdog::find_lost_rank() const {
 
 // Such a rank waits for the checkpoint, so the launcher will not pass its signal on.
 std::optional<Fault> Watchdog::find_signalled_rank() const {
-  if (rank_ != 0 || pulse().rescue != Rescue::kOffered) return std::nullopt;
+  if (rank_ != 0 || liveness().checkpoint_request != CheckpointRequest::kOffered)
+    return std::nullopt;
   for (const auto& [rank, peer] : peers_) {
     if (!peer.beat.is_signalled) continue;
     return Fault{"interrupted",
@@ -272,7 +273,7 @@ std::string Watchdog::describe(int rank) const {
 // Rank 0 writes alone. The others go on stepping, since it may need them to finish a sum.
 void Watchdog::wait_for_save(std::unique_lock<std::mutex>& lock) {
   const auto is_saving = [&] {
-    if (rank_ == 0) return pulse().rescue == Rescue::kAsked;
+    if (rank_ == 0) return liveness().checkpoint_request == CheckpointRequest::kAsked;
     const auto root = peers_.find(0);
     return root != peers_.end() && root->second.beat.may_save &&
            root->second.beat.exit_status == 0 &&

@@ -24,7 +24,7 @@ struct WatchdogOptions {
   std::function<void()> every_few_seconds;
 };
 
-// One for a process: it takes over SIGINT and SIGTERM. Work counts as progress through pulse().
+// One for a process: it takes over SIGINT and SIGTERM. Work counts as progress through liveness().
 class Watchdog {
  public:
   // Start it before MPI, whose start can hang too.

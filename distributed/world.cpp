@@ -159,11 +159,11 @@ std::vector<std::string> World::all_gather(const std::string& text) const {
   return texts;
 }
 
-void World::agree(const std::function<void()>& work) {
+void World::run_and_share_errors(const std::function<void()>& work) {
   const std::vector<std::string> outcomes = all_gather(outcome_of(work));
   const auto first = std::ranges::find_if_not(outcomes, &std::string::empty);
   if (first == outcomes.end()) return;
-  has_agreed_on_error_ = true;
+  has_shared_error_ = true;
   const std::string code = first->substr(0, first->find('\n'));
   std::string message = first->substr(code.size() + 1);
   if (first != outcomes.begin()) {

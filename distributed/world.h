@@ -55,13 +55,13 @@ class World {
 
   // Runs `work`, which must exchange nothing. If it throws on any rank, all throw the error of
   // the lowest, so that it is reported once and nobody is left waiting.
-  void agree(const std::function<void()>& work);
-  [[nodiscard]] bool has_agreed_on_error() const { return has_agreed_on_error_; }
+  void run_and_share_errors(const std::function<void()>& work);
+  [[nodiscard]] bool has_shared_error() const { return has_shared_error_; }
 
  private:
   bool uses_mpi_ = false;
   bool allows_threads_ = false;
-  bool has_agreed_on_error_ = false;
+  bool has_shared_error_ = false;
   int rank_ = 0;
   int nodes_ = 1;
   std::vector<std::string> hosts_;

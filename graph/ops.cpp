@@ -52,7 +52,7 @@ Accesses of(const Activate& op) {
 Accesses of(const ActivatePool& op) {
   return {{op.term.x, op.term.affine.scale, op.term.affine.shift}, {op.y, op.argmax}};
 }
-Accesses of(const GatherGradient& op) {
+Accesses of(const ActivationBackward& op) {
   Accesses all{sources(op.upstream), {op.g, op.d_bias}};
   for (const Norm& norm : op.norms) add_norm_sums(all, norm);
   return all;
@@ -76,7 +76,7 @@ Accesses of(const Zero& op) { return {{}, {op.y}}; }
 Accesses of(const CheckOverflow& op) { return {{op.gradients, op.state}, {op.state}}; }
 Accesses of(const Update& op) {
   return {{op.weights, op.gradients, op.controls, op.state, op.moment, op.second_moment},
-          {op.weights, op.moment, op.second_moment, op.narrow_weights}};
+          {op.weights, op.moment, op.second_moment, op.weights_16bit}};
 }
 Accesses of(const AdjustLossScale& op) { return {{op.state}, {op.state}}; }
 

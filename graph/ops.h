@@ -77,7 +77,8 @@ struct Conv {
   TensorId activation = kNone;
 };
 
-// The work of a GatherGradient that follows relu(sum of norms + shortcut), done as dx is produced.
+// The work of a ActivationBackward that follows relu(sum of norms + shortcut), done as dx is
+// produced.
 struct ReluNormEpilogue {
   std::vector<Norm> norms;  // One, or two and no shortcut.
   TensorId shortcut = kNone;
@@ -150,7 +151,7 @@ struct ActivatePool {
 
 // One pass over the upstream gradient: stores it in g (which may be dy), and sums it into the
 // gradients of a bias or of batch norms, along with the norms' dx coefficients.
-struct GatherGradient {
+struct ActivationBackward {
   static constexpr std::string_view kName = "gather_gradient";
   Upstream upstream;
   TensorId g = kNone;
@@ -216,9 +217,9 @@ struct Update {
   static constexpr std::string_view kName = "update";
   Optimizer optimizer;
   TensorId weights, gradients, controls, state;
-  TensorId moment;                  // SGD's velocity, or Adadelta's mean squared gradient.
-  TensorId second_moment = kNone;   // Adadelta's mean squared step.
-  TensorId narrow_weights = kNone;  // The 16-bit copy that convolutions read.
+  TensorId moment;                 // SGD's velocity, or Adadelta's mean squared gradient.
+  TensorId second_moment = kNone;  // Adadelta's mean squared step.
+  TensorId weights_16bit = kNone;  // The 16-bit copy that convolutions read.
 };
 
 // Halves the loss scale after an overflow, doubles it after a clean stretch, clears the flag.
@@ -229,7 +230,7 @@ struct AdjustLossScale {
 
 using Op = std::variant<ConvertImages, Conv, ConvDataGradient, ConvWeightGradient, ClearPaddedTaps,
                         JoinSideStream, NormFromBatch, NormFromRunning, Activate, ActivatePool,
-                        GatherGradient, NormGradient, AveragePool, AveragePoolGradient, Dropout,
+                        ActivationBackward, NormGradient, AveragePool, AveragePoolGradient, Dropout,
                         Loss, Convert, Zero, CheckOverflow, Update, AdjustLossScale>;
 
 struct Accesses {

@@ -15,9 +15,9 @@ enum class Region : uint8_t {
   kInput,  // StepControls, labels, then pixels, so that one copy stages a step.
   kState,
   kWeights,
-  kNarrowWeights,
+  kWeights16Bit,
   kGradients,
-  kNarrowGradients,
+  kGradients16Bit,
   kMoment,
   kSecondMoment,
   kStatistics,  // Batch norm's running means and variances.

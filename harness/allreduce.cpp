@@ -24,7 +24,7 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
   const int64_t count = divide_up(bytes, size_of(DataType::kF32));
   bytes = count * size_of(DataType::kF32);
   Buffer buffer;
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     // The buffer, its copy on the host, and what the library stages.
     if (3 * bytes > backend.free_bytes() / device.sharers) {
       throw InputError("an allreduce of {} bytes does not fit in memory; lower --max-bytes", bytes);
@@ -35,7 +35,7 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
     for (int i = 0; i < times; ++i) {
       device.communicator->start(buffer.get(), count, Element::kF32, backend.fork_communication());
       device.communicator->finish();
-      pulse().tick();
+      liveness().tick();
     }
     backend.join_communication();
     backend.synchronize();
@@ -72,7 +72,7 @@ void sweep_allreduce(Session& session, const SweepOptions& options,
                         {"max_bytes", options.max_bytes},
                         {"factor", options.factor}};
   session.journal.edit([&](Record& record) { record.workload.update(sweep); });
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     if (world.size() < 2)
       throw InputError("allreduce needs at least two ranks; start it with mpirun");
     if (options.min_bytes > options.max_bytes)
@@ -80,10 +80,10 @@ void sweep_allreduce(Session& session, const SweepOptions& options,
   });
   require_same_on_all_ranks(world, {{"--iterations", options.iterations}}, "options");
   Device& device = open_device(session, options.device);
-  pulse().begin("allreduce");
+  liveness().begin("allreduce");
   std::vector<AllreduceSample> samples;
   for (int64_t bytes = options.min_bytes; bytes <= options.max_bytes; bytes *= options.factor) {
-    pulse().step = std::ssize(samples) + 1;
+    liveness().step = std::ssize(samples) + 1;
     samples.push_back(measure_allreduce(world, device, bytes, options.iterations));
     if (world.is_root()) on_sample(samples.back());
   }

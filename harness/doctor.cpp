@@ -27,7 +27,7 @@ OpResults check_ops(const Device& device) {
   OpResults results;
   for (const reference::OpCase& op_case :
        reference::odd_cases(device.type(), device.layout(), highest)) {
-    pulse().tick();
+    liveness().tick();
     try {
       const std::string difference = reference::check(*device.backend, op_case, device.precision);
       ++results.checked;
@@ -54,26 +54,26 @@ void examine(Session& session, const DeviceOptions& options) {
     session.journal.edit([&](Record& record) { record.metrics[metric] = value; });
   };
 
-  pulse().begin("checking ops");
+  liveness().begin("checking ops");
   OpResults ops;
-  world.agree([&] { ops = check_ops(device); });
+  world.run_and_share_errors([&] { ops = check_ops(device); });
   session.report(ops.problems);
   note("ops_checked", ops.checked);
   note("ops_wrong", std::ranges::max(world.all_gather(ops.wrong)));
   note("ops_not_offered", ops.not_offered);
 
-  pulse().begin("measuring ceilings");
+  liveness().begin("measuring ceilings");
   GpuMonitor monitor(device.info.id, device.sharers);
   monitor.open_window();
   Ceilings ceilings;
-  world.agree([&] { ceilings = measure_ceilings(*device.backend, device.type()); });
+  world.run_and_share_errors([&] { ceilings = measure_ceilings(*device.backend, device.type()); });
   monitor.close_window();
   session.report(monitor.readings().problems);
   note("copy_gb_per_sec", std::ranges::min(world.all_gather(ceilings.bytes_per_second)) / 1e9);
   note("matrix_gflop_per_sec", std::ranges::min(world.all_gather(ceilings.flops_per_second)) / 1e9);
 
   if (!device.communicator) return;
-  pulse().begin("allreduce");
+  liveness().begin("allreduce");
   const int64_t room = static_cast<int64_t>(std::ranges::min(
       world.all_gather(static_cast<double>(device.backend->free_bytes()) / device.sharers / 8)));
   const AllreduceSample sum =

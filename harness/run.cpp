@@ -57,9 +57,9 @@ void prepare_outputs(const RunOptions& options, const World& world) {
 
 Job& open_job(Session& session, const RunOptions& options, const Device& device) {
   World& world = session.world;
-  pulse().begin("reading the data");
+  liveness().begin("reading the data");
   Job* job = nullptr;
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     job = &session.keep<Job>(options, device, world);
     require_predictions_fit(*job);
   });
@@ -112,7 +112,7 @@ void profile(const World& world, const Job& job, Device& device, Steps& steps, d
              std::FILE* results) {
   Profiler profiler(*device.backend, device.is_cuda);
   const auto count = static_cast<int64_t>(kProfiledSeconds / step_seconds);
-  steps.rehearse(std::clamp<int64_t>(count, 1, kMostProfiledSteps), profiler);
+  steps.run_untimed(std::clamp<int64_t>(count, 1, kMostProfiledSteps), profiler);
   profiler.finish();
   if (job.options.profile) {
     // On all ranks at once, since those that share a host share its memory bandwidth.
@@ -131,23 +131,23 @@ void profile(const World& world, const Job& job, Device& device, Steps& steps, d
 void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE* results) {
   World& world = session.world;
   ProgressBar bar(world.is_root());
-  world.agree([&] { prepare_outputs(options, world); });
+  world.run_and_share_errors([&] { prepare_outputs(options, world); });
   Device& device = open_device(session, options.device);
   Job& job = open_job(session, options, device);
   std::optional<Checkpoints> checkpoints;
   if (!options.checkpoint.empty()) checkpoints.emplace(world, job, session.journal.snapshot());
   StoredWeights stored;
   std::optional<TensorRecorder> recorder;
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     if (world.is_root()) stored = starting_weights(job);
     if (job.capture) recorder.emplace(*job.capture, job, checkpoints && checkpoints->resumes());
   });
 
   bar.say("preparing");
   apply_tuning(session, job, device);
-  pulse().begin("compiling");
+  liveness().begin("compiling");
   Trainer* trainer = nullptr;
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     trainer = &session.keep<Trainer>(
         *device.backend, device.communicator.get(), job.network, job.layout,
         TrainerOptions{job.compile, step_kinds(job), Tuning::kOff, device.sharers});
@@ -171,21 +171,21 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
           ? *job.total_steps()
           : start.steps + std::max<int64_t>(std::llround(kSelfSizedSeconds / step_seconds),
                                             kFewestSelfSizedSteps);
-  Narrator narrator(session, job, memory, bar, log, total_steps);
+  ProgressReporter reporter(session, job, memory, bar, log, total_steps);
   const Measurement measured =
-      measure({session, job, device, *trainer, steps, monitor, narrator,
+      measure({session, job, device, *trainer, steps, monitor, reporter,
                checkpoints ? &*checkpoints : nullptr, recorder ? &*recorder : nullptr},
               start, total_steps);
   bar.clear();
 
-  pulse().begin("reporting");
+  liveness().begin("reporting");
   report_measurement(session, job, device, memory, measured, monitor.readings());
   if (!job.is_training) {
     const Metrics latencies = measure_latencies(job, device, *trainer, measured.steps);
     session.journal.edit([&](Record& record) { record.metrics.update(latencies); });
   }
   if (!options.predictions.empty()) write_predictions(world, job, *trainer, measured.steps);
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     if (world.is_root() && !options.save.empty()) save(job, memory, measured.progress);
   });
 }

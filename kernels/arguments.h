@@ -91,7 +91,7 @@ struct UpstreamArgs {
   Window pool;
 };
 
-// For GatherGradient and NormGradient.
+// For ActivationBackward and NormGradient.
 struct GradientArgs {
   UpstreamArgs upstream;
   void* g;
@@ -129,7 +129,7 @@ struct UpdateArgs {
   const float* gradients;
   float* moment;
   float* second_moment;
-  void* narrow_weights;
+  void* weights_16bit;
   const StepControls* controls;
   const StepState* state;
 };

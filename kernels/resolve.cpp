@@ -64,7 +64,7 @@ PoolArgs resolve(const Binding& b, const ActivatePool& op) {
           b.at(op.y),         b.at<uint8_t>(op.argmax)};
 }
 
-GradientArgs resolve(const Binding& b, const GatherGradient& op) {
+GradientArgs resolve(const Binding& b, const ActivationBackward& op) {
   GradientArgs args = resolve(b, op.upstream, op.norms);
   args.g = b.at(op.g);
   args.d_bias = b.at<float>(op.d_bias);
@@ -104,7 +104,7 @@ UpdateArgs resolve(const Binding& b, const Update& op) {
           b.at<float>(op.gradients),
           b.at<float>(op.moment),
           b.at<float>(op.second_moment),
-          b.at(op.narrow_weights),
+          b.at(op.weights_16bit),
           b.at<StepControls>(op.controls),
           b.at<StepState>(op.state)};
 }

@@ -95,18 +95,18 @@ Exit Supervisor::run(const Invocation& launch) {
   const pid_t self = ::getpid();
   std::array<int, 2> channel{};
   if (::pipe2(channel.data(), O_CLOEXEC) != 0) refuse(launch, errno);
-  const pid_t keeper = ::fork();
-  if (keeper == 0) keep(launch, self, watched_, previous_, channel[1]);
-  // This stands if the keeper is killed before it can report.
-  KeeperReport outcome{.exit = {.status = 128 + SIGKILL}, .error = keeper < 0 ? errno : 0};
+  const pid_t reaper = ::fork();
+  if (reaper == 0) reap(launch, self, watched_, previous_, channel[1]);
+  // This stands if the reaper is killed before it can report.
+  ReaperReport outcome{.exit = {.status = 128 + SIGKILL}, .error = reaper < 0 ? errno : 0};
   ::close(channel[1]);
   bool interrupted = false;
-  while (keeper > 0 && ::waitpid(keeper, nullptr, WNOHANG) == 0) {
+  while (reaper > 0 && ::waitpid(reaper, nullptr, WNOHANG) == 0) {
     if (!wait(1)) continue;
-    ::kill(keeper, interrupted ? kHurrySignal : SIGTERM);
+    ::kill(reaper, interrupted ? kHurrySignal : SIGTERM);
     interrupted = true;
   }
-  if (KeeperReport told; ::read(channel[0], &told, sizeof told) == sizeof told) outcome = told;
+  if (ReaperReport told; ::read(channel[0], &told, sizeof told) == sizeof told) outcome = told;
   ::close(channel[0]);
   if (outcome.error != 0) refuse(launch, outcome.error);
   // A scheduler signals every process at once, and the child may be gone before ours is seen.

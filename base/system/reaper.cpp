@@ -94,7 +94,7 @@ class Tree {
  public:
   Tree(const sigset_t& watched, const sigset_t& mask) : watched_(watched), mask_(mask) {}
 
-  KeeperReport run(const Invocation& launch, int log_flags) && {
+  ReaperReport run(const Invocation& launch, int log_flags) && {
     const double deadline = now_seconds() + launch.timeout_seconds.value_or(INFINITY);
     if (const int error = spawn(launch, log_flags, mask_, child_)) return {.error = error};
     while (!exited_ && !exit_.interrupted && !exit_.timed_out) {
@@ -165,7 +165,7 @@ bool await_signal(const sigset_t& watched, double seconds) {
   return signal > 0 && signal != SIGCHLD;
 }
 
-void keep(const Invocation& launch, pid_t parent, const sigset_t& watched, const sigset_t& mask,
+void reap(const Invocation& launch, pid_t parent, const sigset_t& watched, const sigset_t& mask,
           int channel) noexcept {
   const sigset_t hurry = hurry_signals();
   ::sigprocmask(SIG_BLOCK, &hurry, nullptr);
@@ -173,7 +173,7 @@ void keep(const Invocation& launch, pid_t parent, const sigset_t& watched, const
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (::getppid() != parent) ::_exit(1);
-  const KeeperReport outcome = Tree(watched, mask).run(launch, O_TRUNC);
+  const ReaperReport outcome = Tree(watched, mask).run(launch, O_TRUNC);
   const Exit& exit = outcome.exit;
   if (!launch.stop.empty() && (exit.status != 0 || exit.timed_out || exit.interrupted)) {
     Tree(hurry, mask)

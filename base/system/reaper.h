@@ -13,7 +13,7 @@ namespace trainbench {
 // Cuts the grace short. Not a second SIGTERM: a scheduler sends one to every process of a job.
 inline constexpr int kHurrySignal = SIGUSR1;
 
-struct KeeperReport {
+struct ReaperReport {
   Exit exit;
   int error = 0;  // Why the program could not be started, as in errno.
 };
@@ -22,8 +22,8 @@ struct KeeperReport {
 bool await_signal(const sigset_t& watched, double seconds);
 
 // To be called just after fork(), with `watched` blocked. Runs the launch with the signal mask
-// `mask`, writes its KeeperReport to `channel`, and exits.
-[[noreturn]] void keep(const Invocation& launch, pid_t parent, const sigset_t& watched,
+// `mask`, writes its ReaperReport to `channel`, and exits.
+[[noreturn]] void reap(const Invocation& launch, pid_t parent, const sigset_t& watched,
                        const sigset_t& mask, int channel) noexcept;
 
 }  // namespace trainbench

@@ -61,7 +61,7 @@ int MeasuringOptions::measure(const Fields& workload, const std::function<void(S
   if (session_.output == "-") reserve_standard_output();
   Thresholds thresholds;
   const std::optional<Record> record = supervise(session_, initial, [&](Session& session) {
-    session.world.agree([&] {
+    session.world.run_and_share_errors([&] {
       if (!session.world.is_root()) return;
       for (const std::string& name : thresholds_) {
         for (Table& table : load_thresholds(name)) thresholds.push_back(std::move(table));

@@ -115,7 +115,7 @@ void declare_speed(Command& command, RunOptions& options) {
                "Take cuDNN's first suggestions instead of timing them");
   command.text("--tuning-cache", "DIR|off", options.tuning_cache,
                "Default: ~/.cache/trainbench/tuning");
-  command.flag("--allreduce-16bit", options.narrow_allreduce,
+  command.flag("--allreduce-16bit", options.allreduce_16bit,
                "Sum gradients in the run's 16-bit type");
 }
 
@@ -136,7 +136,7 @@ int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
   return measuring.measure(
       {{"model", lower(options.model)}},
       [&](Session& session) {
-        session.world.agree([&] {
+        session.world.run_and_share_errors([&] {
           const Model model = find_model(options.model);
           session.journal.edit([&](Record& record) { record.workload["model"] = model.name; });
         });

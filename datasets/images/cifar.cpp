@@ -41,7 +41,7 @@ std::shared_ptr<MemorySplit> read_split(const fs::path& folder,
     std::error_code error;
     if (fs::is_other(path, error)) throw InputError("{}: not a regular file", path.string());
     parse_cifar(path, read_file(path, kMaxCifarBytes), std::min(dataset.classes, kClasses), images);
-    pulse().tick();
+    liveness().tick();
   }
   if (images.labels.empty()) return nullptr;
   auto split = std::make_shared<MemorySplit>(std::move(images.pixels), std::move(images.labels));

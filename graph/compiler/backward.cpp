@@ -116,7 +116,7 @@ class Backward {
 
   void lower_activation(const Stage& stage) {
     const bool is_gathered = l_.has_fused_gradient(stage);
-    GatherGradient gather;
+    ActivationBackward gather;
     std::vector<Value> direct;  // The terms whose gradient is g itself.
     for (const StageTerm& term : stage.terms) {
       if (l_.is_norm(term.affine)) {
@@ -193,7 +193,7 @@ class Backward {
     const Upstream up = take(value);
     if (up.dy2 == kNone) return up.dy;
     const TensorId sum = l_.activation(up.shape);
-    l_.emit(GatherGradient{.upstream = up, .g = sum});
+    l_.emit(ActivationBackward{.upstream = up, .g = sum});
     return sum;
   }
 

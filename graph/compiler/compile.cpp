@@ -8,7 +8,7 @@
 namespace trainbench {
 namespace {
 
-bool sums_narrow(const Lowering& l) { return l.is_narrow() && l.options.narrow_allreduce; }
+bool reduces_in_16bit(const Lowering& l) { return l.is_16bit() && l.options.allreduce_16bit; }
 
 // A 16-bit sum over ranks could overflow at a loss scale that has grown with them. So the growth is
 // taken out before the sum, and put back after it.
@@ -24,7 +24,7 @@ void convert(Lowering& l, Region from, Region to, int64_t begin, int64_t end, fl
 void lower_empty_backward(Lowering& l) {
   const int64_t count = l.layout.trained_elements();
   l.emit(Zero{l.range(Region::kGradients, 0, count)});
-  if (l.is_narrow()) l.emit(Zero{l.range(Region::kNarrowGradients, 0, count)});
+  if (l.is_16bit()) l.emit(Zero{l.range(Region::kGradients16Bit, 0, count)});
   while (l.program.buckets.size() < l.layout.buckets().size()) lower_bucket(l);
 }
 
@@ -32,8 +32,8 @@ void lower_update(Lowering& l) {
   const int64_t count = l.layout.trained_elements();
   const auto whole = [&](Region region) { return l.range(region, 0, count); };
   const bool scales_loss = l.options.type == DataType::kF16;
-  if (sums_narrow(l))
-    convert(l, Region::kNarrowGradients, Region::kGradients, 0, count, sum_headroom(l));
+  if (reduces_in_16bit(l))
+    convert(l, Region::kGradients16Bit, Region::kGradients, 0, count, sum_headroom(l));
   // After the allreduce, so that every rank skips the same steps.
   if (scales_loss) l.emit(CheckOverflow{whole(Region::kGradients), l.program.state});
   Update update{l.options.optimizer, whole(Region::kWeights), whole(Region::kGradients),
@@ -41,7 +41,7 @@ void lower_update(Lowering& l) {
   if (update.optimizer.kind == OptimizerKind::kAdadelta) {
     update.second_moment = whole(Region::kSecondMoment);
   }
-  if (l.is_narrow()) update.narrow_weights = whole(Region::kNarrowWeights);
+  if (l.is_16bit()) update.weights_16bit = whole(Region::kWeights16Bit);
   l.emit(update);
   if (scales_loss) l.emit(AdjustLossScale{l.program.state});
 }
@@ -72,12 +72,12 @@ void lower_bucket(Lowering& lowering) {
   const auto [begin, matrices_end, end] =
       lowering.layout.buckets()[lowering.program.buckets.size()];
   Region summed = Region::kGradients;
-  if (sums_narrow(lowering)) {
-    summed = Region::kNarrowGradients;
+  if (reduces_in_16bit(lowering)) {
+    summed = Region::kGradients16Bit;
     convert(lowering, summed, summed, begin, matrices_end, 1 / sum_headroom(lowering));
     convert(lowering, Region::kGradients, summed, matrices_end, end, 1 / sum_headroom(lowering));
-  } else if (lowering.is_narrow()) {
-    convert(lowering, Region::kNarrowGradients, summed, begin, matrices_end);
+  } else if (lowering.is_16bit()) {
+    convert(lowering, Region::kGradients16Bit, summed, begin, matrices_end);
   }
   lowering.program.buckets.push_back(
       {lowering.range(summed, begin, end), lowering.program.ops.size()});
@@ -94,7 +94,7 @@ Program compile(const Network& network, const ParameterLayout& layout,
   // Whole buffers are copied to and from the host, so every program has room for them.
   l.range(Region::kWeights, 0, layout.trained_elements());
   l.range(Region::kStatistics, 0, layout.statistics_elements());
-  if (l.is_narrow()) l.range(Region::kNarrowWeights, 0, layout.trained_elements());
+  if (l.is_16bit()) l.range(Region::kWeights16Bit, 0, layout.trained_elements());
 
   const TensorId d_logits = options.batch > 0 ? lower_forward(l) : kNone;
   program.backward_begin = program.ops.size();

@@ -31,7 +31,7 @@ struct CompileOptions {
   PixelFormat pixels;
   Optimizer optimizer;
   Schedule schedule;
-  bool narrow_allreduce = false;   // Buckets are summed over ranks in `type`.
+  bool allreduce_16bit = false;    // Buckets are summed over ranks in `type`.
   float label_smoothing = 0;       // In training only, so that evaluation losses stay comparable.
   bool has_fixed_weights = false;  // No program of the model updates them.
   float first_loss_scale = kBaseLossScale;  // In fp16.

@@ -87,7 +87,7 @@ TensorId Lowering::by_channel(Value value, DataType type) {
 }
 
 TensorId Lowering::range(Region region, int64_t begin, int64_t end) {
-  const bool narrow = region == Region::kNarrowWeights || region == Region::kNarrowGradients;
+  const bool narrow = region == Region::kWeights16Bit || region == Region::kGradients16Bit;
   const DataType type = narrow ? options.type : DataType::kF32;
   return program.add({{.c = end - begin}, type, region, begin * size_of(type)});
 }
@@ -95,14 +95,14 @@ TensorId Lowering::range(Region region, int64_t begin, int64_t end) {
 TensorId Lowering::parameter(Value layer, Role role) {
   const Parameter& p = layout.find(layer, role);
   Region region = p.is_trained() ? Region::kWeights : Region::kStatistics;
-  if (p.is_matrix() && is_narrow()) region = Region::kNarrowWeights;
+  if (p.is_matrix() && is_16bit()) region = Region::kWeights16Bit;
   return range(region, p.offset, p.offset + p.stored.elements());
 }
 
 TensorId Lowering::gradient(Value layer, Role role) {
   const Parameter& p = layout.find(layer, role);
-  return range(p.is_matrix() && is_narrow() ? Region::kNarrowGradients : Region::kGradients,
-               p.offset, p.offset + p.stored.elements());
+  return range(p.is_matrix() && is_16bit() ? Region::kGradients16Bit : Region::kGradients, p.offset,
+               p.offset + p.stored.elements());
 }
 
 }  // namespace trainbench

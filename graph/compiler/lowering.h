@@ -28,7 +28,7 @@ struct Lowering {
   std::vector<Lowered> values;
   Program program;
 
-  [[nodiscard]] bool is_narrow() const { return options.type != DataType::kF32; }
+  [[nodiscard]] bool is_16bit() const { return options.type != DataType::kF32; }
   [[nodiscard]] Shape shape(Value value) const;
   [[nodiscard]] ConvShape conv_shape(Value conv) const;
   [[nodiscard]] bool is_norm(Value layer) const;

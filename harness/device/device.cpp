@@ -91,7 +91,7 @@ CpuOptions cpu_options(const DeviceOptions& options, const Device& device) {
 void open_backend(const DeviceOptions& options, const World& world, Device& device) {
   if (device.is_cuda) {
     auto* make = reinterpret_cast<MakeCudaBackend*>(cuda_module_symbol(kMakeCudaBackendSymbol));
-    device.backend.reset(make({device.precision, world.local_rank(), [] { pulse().tick(); }}));
+    device.backend.reset(make({device.precision, world.local_rank(), [] { liveness().tick(); }}));
   } else {
     const CpuOptions cpu = cpu_options(options, device);
     device.cpu_conv = name(cpu.conv);
@@ -152,7 +152,7 @@ void open_communicator(Session& session, const DeviceOptions& options, Device& d
   // A lone rank has nothing to sum, but asking for NCCL by name exercises it all the same.
   if (world.size() == 1 && options.comm != "nccl") return;
   if (device.comm == "nccl") {
-    pulse().begin("NCCL's start");
+    liveness().begin("NCCL's start");
     auto* make = reinterpret_cast<MakeNccl*>(cuda_module_symbol(kMakeNcclSymbol));
     const Waiting waiting;
     device.communicator.reset(make({world.rank(), world.size(), [&](std::string id) {
@@ -175,7 +175,7 @@ Device& open_device(Session& session, const DeviceOptions& options) {
   device.threads = asked_threads(options).value_or(default_threads(share));
   choose(options, device);
   session.journal.edit([&](Record& record) { describe_choices(device, world, record); });
-  world.agree([&] { open_backend(options, world, device); });
+  world.run_and_share_errors([&] { open_backend(options, world, device); });
 
   const Strings ids = world.all_gather(device.info.id);
   session.journal.edit([&](Record& record) { describe_devices(device, world, ids, record); });
@@ -187,7 +187,7 @@ Device& open_device(Session& session, const DeviceOptions& options) {
   require_same_on_all_ranks(world, described.libraries, "library versions");
   device.sharers = static_cast<int>(std::ranges::count_if(
       world.local_ranks(), [&](int rank) { return ids[rank] == device.info.id; }));
-  if (device.comm == "nccl") world.agree([&] { require_own_gpus(world, ids); });
+  if (device.comm == "nccl") world.run_and_share_errors([&] { require_own_gpus(world, ids); });
 
   std::vector<Problem> problems;
   if (!device.is_cuda) problems = thread_problems(share, asked_threads(options));
@@ -212,7 +212,7 @@ void require_same_on_all_ranks(World& world, const Fields& fields, const char* w
   Strings own;
   for (const auto& [name, value] : fields) own.push_back(name + " " + printable(value.text()));
   const Strings root = split(world.broadcast(join(own, "\n")), '\n');
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     const auto [mine, theirs] = std::ranges::mismatch(own, root, {}, trim);
     if (mine == own.end() && theirs == root.end()) return;
     throw RunError("ranks_differ", "has {}, but {} has {}; give every rank the same {}",

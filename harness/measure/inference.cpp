@@ -64,7 +64,7 @@ std::vector<int64_t> latency_batches(const Job& job) {
 }
 
 Metrics measure_latencies(const Job& job, Device& device, Trainer& trainer, int64_t timed_steps) {
-  pulse().begin("measuring latency");
+  liveness().begin("measuring latency");
   HeldBatch held(job);
   Metrics metrics;
   for (const int64_t batch : latency_batches(job)) {
@@ -108,7 +108,7 @@ void require_predictions_fit(const Job& job) {
 }
 
 void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t timed_steps) {
-  pulse().begin("predicting");
+  liveness().begin("predicting");
   Sampler sampler = job.timed_sampler();
   std::vector<float> logits;
   std::vector<float> labels;  // Exact: there are at most 2^20 classes.
@@ -128,7 +128,7 @@ void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t t
     append_gathered(world, own_logits, logits);
     append_gathered(world, own_labels, labels);
   }
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     if (!world.is_root()) return;
     TensorFile file;
     file.add("logits", {std::ssize(labels), job.data.classes}, std::move(logits));

@@ -18,7 +18,7 @@ class Loop : LoopParts {
   Loop(const LoopParts& parts, const Progress& start)
       : LoopParts(parts), result_{.progress = start}, progress_(result_.progress) {
     if (checkpoints != nullptr && session.world.is_root())
-      rescuer_.emplace(*checkpoints, trainer.memory());
+      emergency_checkpoint_.emplace(*checkpoints, trainer.memory());
   }
 
   Measurement run(int64_t total_steps) {
@@ -52,19 +52,19 @@ class Loop : LoopParts {
       write_checkpoint();
     }
     if (is_whole) result_.epoch_seconds.push_back(seconds);
-    if (is_whole && job.is_training) narrator.end_epoch(end, seconds, progress_.epoch);
+    if (is_whole && job.is_training) reporter.end_epoch(end, seconds, progress_.epoch);
   }
 
   // One part of the timed window. No image is prepared before it opens, and none is left ready
   // when it closes. Returns its length.
   double run_stretch(int64_t count) {
-    pulse().begin(job.is_training ? "training" : "inference");
+    liveness().begin(job.is_training ? "training" : "inference");
     Backend& backend = *device.backend;
     monitor.open_window();
-    const Narrator::Point start{steps.settle(), progress_.steps};
+    const ProgressReporter::Point start{steps.synchronize_ranks(), progress_.steps};
     backend.take_phase_seconds();
-    narrator.begin_stretch(start, count, {result_.steps, result_.images, result_.seconds});
-    Narrator::Point now = start;
+    reporter.begin_stretch(start, count, {result_.steps, result_.images, result_.seconds});
+    ProgressReporter::Point now = start;
     const auto time_step = [&] {
       const double before = std::exchange(now.time, now_seconds());
       result_.step_times.add(now.time - before);
@@ -77,7 +77,7 @@ class Loop : LoopParts {
         backend.synchronize();
         time_step();
       }
-      narrator.after_step(now);
+      reporter.after_step(now);
     }
     const double seconds = steps.seconds_since(start.time);
     monitor.close_window();
@@ -93,17 +93,17 @@ class Loop : LoopParts {
     return seconds;
   }
 
-  void run_step(Narrator::Point& now, double seconds, bool has_next) {
-    pulse().step = now.step + 1;
+  void run_step(ProgressReporter::Point& now, double seconds, bool has_next) {
+    liveness().step = now.step + 1;
     Step step = steps.at(now.step);
     const int64_t place = now.step % epoch_steps();
     if (has_next && !step.repeats_images) step.next_images = steps.images_at(now.step + 1);
-    if (rescuer_) {
+    if (emergency_checkpoint_) {
       Progress reached = progress_;
       reached.steps = now.step;
       reached.seconds += seconds;
-      rescuer_->before_step(reached, now.own_images, !device.is_cuda);
-      if (!device.is_cuda) step.observer = &*rescuer_;
+      emergency_checkpoint_->before_step(reached, now.own_images, !device.is_cuda);
+      if (!device.is_cuda) step.observer = &*emergency_checkpoint_;
     }
     if (recorder != nullptr) {
       recorder->run(trainer, step, now.step);
@@ -129,10 +129,10 @@ class Loop : LoopParts {
 
   void write_checkpoint() {
     if (checkpoints == nullptr) return;
-    pulse().begin("writing a checkpoint");
-    session.world.agree([&] {
+    liveness().begin("writing a checkpoint");
+    session.world.run_and_share_errors([&] {
       // A model that diverged is reported with the measurement.
-      if (rescuer_)
+      if (emergency_checkpoint_)
         std::ignore =
             checkpoints->write(trainer.memory(), progress_, StepStart::of(trainer.memory()));
     });
@@ -141,20 +141,20 @@ class Loop : LoopParts {
   void evaluate() {
     if (!job.is_training) result_.evaluation = progress_.epoch;
     if (job.evaluates()) {
-      const double start = steps.settle();
+      const double start = steps.synchronize_ranks();
       result_.evaluation = score_evaluation_images();
       progress_.seconds += steps.seconds_since(start);
     }
     if (!result_.evaluation) return;
-    narrator.evaluated(*result_.evaluation);
+    reporter.evaluated(*result_.evaluation);
     result_.has_reached_target =
         std::isfinite(result_.evaluation->loss_sum) &&
         result_.evaluation->accuracy() >= job.options.target_accuracy.value_or(INFINITY);
   }
 
   Score score_evaluation_images() {
-    pulse().begin("evaluation");
-    narrator.say("evaluating");
+    liveness().begin("evaluation");
+    reporter.say("evaluating");
     // Rank 0's running statistics are the model's, as under PyTorch's DistributedDataParallel.
     std::vector<float> statistics = trainer.memory().read(Region::kStatistics);
     session.world.broadcast(std::as_writable_bytes(std::span(statistics)));
@@ -162,7 +162,7 @@ class Loop : LoopParts {
     Sampler sampler = job.evaluation_sampler();
     int64_t own_images = 0;
     for (int64_t place = 0; place < sampler.steps(); ++place) {
-      Rescuer::stop_if_asked();
+      EmergencyCheckpoint::stop_if_asked();
       Step step{.training = false,
                 .split = job.data.evaluation.get(),
                 .images = {sampler.indices(0, place)}};
@@ -175,7 +175,7 @@ class Loop : LoopParts {
 
   Measurement result_;
   Progress& progress_;
-  std::optional<Rescuer> rescuer_;
+  std::optional<EmergencyCheckpoint> emergency_checkpoint_;
 };
 
 }  // namespace

@@ -32,7 +32,7 @@ struct LoopParts {
   Trainer& trainer;
   Steps& steps;
   GpuMonitor& monitor;
-  Narrator& narrator;
+  ProgressReporter& reporter;
   const Checkpoints* checkpoints;
   TensorRecorder* recorder;
 };

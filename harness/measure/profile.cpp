@@ -38,12 +38,12 @@ void Profiler::before_op(const Program& program, size_t index) {
 
 void Profiler::after_op(const Program& /*program*/, size_t /*index*/) { close(); }
 
-void Profiler::before_sum(size_t bucket) {
+void Profiler::before_allreduce(size_t bucket) {
   open(
       {"allreduce", "allreduce", fmt::format("allreduce bucket {}", bucket), Lane::kCommunication});
 }
 
-void Profiler::after_sum(size_t /*bucket*/) { close(); }
+void Profiler::after_allreduce(size_t /*bucket*/) { close(); }
 
 void Profiler::before_join() {
   open({"allreduce wait", "allreduce_wait", "allreduce_wait", Lane::kCompute});

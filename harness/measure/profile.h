@@ -13,8 +13,8 @@ class Profiler final : public StepObserver {
 
   void before_op(const Program& program, size_t index) override;
   void after_op(const Program& program, size_t index) override;
-  void before_sum(size_t bucket) override;
-  void after_sum(size_t bucket) override;
+  void before_allreduce(size_t bucket) override;
+  void after_allreduce(size_t bucket) override;
   void before_join() override;
   void finish();
 

@@ -14,8 +14,8 @@ constexpr int64_t kLoggedSteps = 10;
 
 }  // namespace
 
-Narrator::Narrator(Session& session, const Job& job, const ModelMemory& memory, ProgressBar& bar,
-                   LogPrinter& log, int64_t total_steps)
+ProgressReporter::ProgressReporter(Session& session, const Job& job, const ModelMemory& memory,
+                                   ProgressBar& bar, LogPrinter& log, int64_t total_steps)
     : session_(session),
       job_(job),
       memory_(memory),
@@ -28,7 +28,7 @@ Narrator::Narrator(Session& session, const Job& job, const ModelMemory& memory, 
              job.has_epochs() ? job.epoch_size : total_steps * job.sharding.global_batch()});
 }
 
-void Narrator::begin_stretch(const Point& start, int64_t steps, const Totals& earlier) {
+void ProgressReporter::begin_stretch(const Point& start, int64_t steps, const Totals& earlier) {
   const int64_t epoch = start.step / epoch_steps_;
   label_ = job_.has_epochs()
                ? fmt::format("epoch {}/{}", epoch + 1, divide_up(total_steps_, epoch_steps_))
@@ -43,7 +43,7 @@ void Narrator::begin_stretch(const Point& start, int64_t steps, const Totals& ea
   shown_at_ = start.time;
 }
 
-void Narrator::after_step(const Point& now) {
+void ProgressReporter::after_step(const Point& now) {
   if (!session_.world.is_root()) return;
   const int64_t position = now.step - epoch_first_step_;
   const bool is_due = position % kLoggedSteps == 0 && now.time - logged_.time >= kReportSeconds;
@@ -61,7 +61,7 @@ void Narrator::after_step(const Point& now) {
   });
 }
 
-void Narrator::log_progress(const Point& now) {
+void ProgressReporter::log_progress(const Point& now) {
   const double loss_sum = memory_.state().loss_sum;
   bar_.clear();
   log_.progress(
@@ -74,12 +74,12 @@ void Narrator::log_progress(const Point& now) {
   logged_loss_sum_ = loss_sum;
 }
 
-void Narrator::end_epoch(int64_t step, double seconds, const Score& score) {
+void ProgressReporter::end_epoch(int64_t step, double seconds, const Score& score) {
   bar_.clear();
   log_.epoch_end({step, seconds, score.loss(), score.accuracy()});
 }
 
-void Narrator::evaluated(const Score& score) {
+void ProgressReporter::evaluated(const Score& score) {
   bar_.clear();
   log_.evaluation({score.loss(), std::llround(score.correct), std::llround(score.images)});
 }

@@ -9,7 +9,7 @@
 
 namespace trainbench {
 
-class Narrator {
+class ProgressReporter {
  public:
   // A place in a stretch of steps that nothing interrupts.
   struct Point {
@@ -25,8 +25,8 @@ class Narrator {
     double seconds = 0;
   };
 
-  Narrator(Session& session, const Job& job, const ModelMemory& memory, ProgressBar& bar,
-           LogPrinter& log, int64_t total_steps);
+  ProgressReporter(Session& session, const Job& job, const ModelMemory& memory, ProgressBar& bar,
+                   LogPrinter& log, int64_t total_steps);
 
   void begin_stretch(const Point& start, int64_t steps, const Totals& earlier);
   void after_step(const Point& now);

@@ -61,7 +61,7 @@ struct RunOptions {
 
   bool no_fuse = false;
   bool no_graph = false;
-  bool narrow_allreduce = false;
+  bool allreduce_16bit = false;
   std::string fusion;
   bool no_tune = false;
   std::string tuning_cache;

@@ -108,12 +108,12 @@ Job::Job(RunOptions run_options, const Device& device, const World& world)
               .pixels = pixel_format(model, data),
               .optimizer = choose_optimizer(options, model.optimizer),
               .schedule = default_schedule(options, device),
-              .narrow_allreduce = options.narrow_allreduce,
+              .allreduce_16bit = options.allreduce_16bit,
               .label_smoothing = static_cast<float>(options.label_smoothing),
               .has_fixed_weights = !is_training,
               .first_loss_scale = initial_loss_scale(sharding.global_batch(), world.size())},
       timed_split(!is_training && data.evaluation ? data.evaluation.get() : data.train.get()) {
-  if (options.narrow_allreduce && (device.comm != "nccl" || device.type() == DataType::kF32)) {
+  if (options.allreduce_16bit && (device.comm != "nccl" || device.type() == DataType::kF32)) {
     throw InputError("--allreduce-16bit needs NCCL, and --precision fp16 or bf16");
   }
   if (timed_split == nullptr) {
@@ -173,7 +173,7 @@ void Job::describe(Record& record) const {
     record.settings["fusion"] = options.fusion;
   }
   if (options.no_tune) record.settings["tune"] = false;
-  if (options.narrow_allreduce) record.settings["allreduce_16bit"] = true;
+  if (options.allreduce_16bit) record.settings["allreduce_16bit"] = true;
   if (options.profiles()) record.settings["profile"] = true;
   if (capture) record.settings["capture"] = true;
 }

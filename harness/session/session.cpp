@@ -94,16 +94,15 @@ std::optional<Record> supervise(const SessionOptions& options, Record initial,
       Session session{*world, journal, watchdog, started};
       error = attempt([&] {
         watchdog.attach(*world);
-        world->agree([&] {
+        world->run_and_share_errors([&] {
           if (output_error) std::rethrow_exception(output_error);
         });
         journal.set_root_path(world->broadcast(journal.path()));
         work(session);
         world->barrier();
       });
-      if (error && world->size() > 1 && !world->has_agreed_on_error())
-        watchdog.fail(fault_of(error));
-      pulse().begin("teardown");
+      if (error && world->size() > 1 && !world->has_shared_error()) watchdog.fail(fault_of(error));
+      liveness().begin("teardown");
       watchdog.set_probe({});
       while (!session.kept.empty()) session.kept.pop_back();
       watchdog.detach();

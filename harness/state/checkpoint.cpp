@@ -54,7 +54,7 @@ Checkpoints::Checkpoints(World& world, const Job& job, const Record& record)
     identity_[name] = text_of(record.workload, name);
   identity_["epoch_size"] = job.epoch_size;
   identity_.update(job.recipe());
-  world.agree([&] {
+  world.run_and_share_errors([&] {
     if (world.is_root()) open();
   });
   resumes_ = !world.broadcast(stored_ ? "found" : "").empty();

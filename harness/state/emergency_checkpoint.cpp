@@ -9,24 +9,27 @@
 namespace trainbench {
 namespace {
 
-bool is_asked() { return pulse().rescue == Rescue::kAsked; }
+bool is_asked() { return liveness().checkpoint_request == CheckpointRequest::kAsked; }
 
 // The watchdog ends the process.
 [[noreturn]] void stop() {
-  pulse().rescue = Rescue::kIdle;
+  liveness().checkpoint_request = CheckpointRequest::kIdle;
   while (true) ::pause();
 }
 
 }  // namespace
 
-Rescuer::Rescuer(const Checkpoints& checkpoints, const ModelMemory& memory)
+EmergencyCheckpoint::EmergencyCheckpoint(const Checkpoints& checkpoints, const ModelMemory& memory)
     : checkpoints_(checkpoints), memory_(memory) {
-  pulse().rescue = Rescue::kOffered;
+  liveness().checkpoint_request = CheckpointRequest::kOffered;
 }
 
-Rescuer::~Rescuer() { pulse().rescue = Rescue::kIdle; }
+EmergencyCheckpoint::~EmergencyCheckpoint() {
+  liveness().checkpoint_request = CheckpointRequest::kIdle;
+}
 
-void Rescuer::before_step(const Progress& progress, int64_t own_images, bool is_observed) {
+void EmergencyCheckpoint::before_step(const Progress& progress, int64_t own_images,
+                                      bool is_observed) {
   const bool stops = is_asked();
   if (!stops && !is_observed) return;  // Reading a GPU's state would wait for it.
   progress_ = progress;
@@ -35,15 +38,15 @@ void Rescuer::before_step(const Progress& progress, int64_t own_images, bool is_
   if (stops) save_and_stop();
 }
 
-void Rescuer::before_op(const Program& program, size_t index) {
+void EmergencyCheckpoint::before_op(const Program& program, size_t index) {
   if (index <= program.update_begin && is_asked()) save_and_stop();
 }
 
-void Rescuer::stop_if_asked() {
+void EmergencyCheckpoint::stop_if_asked() {
   if (is_asked()) stop();
 }
 
-void Rescuer::save_and_stop() {
+void EmergencyCheckpoint::save_and_stop() {
   progress_.epoch += Score::of(start_.state, own_images_);
   try {
     if (checkpoints_.write(memory_, progress_, start_))

@@ -7,12 +7,12 @@
 namespace trainbench {
 
 // For rank 0. It needs no word with the other ranks, which have the same weights.
-class Rescuer final : public StepObserver {
+class EmergencyCheckpoint final : public StepObserver {
  public:
-  Rescuer(const Checkpoints& checkpoints, const ModelMemory& memory);
-  Rescuer(const Rescuer&) = delete;
-  Rescuer& operator=(const Rescuer&) = delete;
-  ~Rescuer() override;
+  EmergencyCheckpoint(const Checkpoints& checkpoints, const ModelMemory& memory);
+  EmergencyCheckpoint(const EmergencyCheckpoint&) = delete;
+  EmergencyCheckpoint& operator=(const EmergencyCheckpoint&) = delete;
+  ~EmergencyCheckpoint() override;
 
   // Notes where to go back to. `progress` lacks the device's totals over `own_images`.
   // A CPU step can outlast the time that a launcher allows, so one that is observed is given up

@@ -36,7 +36,7 @@ void ModelMemory::load(const Weights& weights) {
   const Shape all{.c = layout_.trained_elements()};
   Program narrow;
   narrow.ops = {Convert{narrow.add({all, DataType::kF32, Region::kWeights}),
-                        narrow.add({all, type_, Region::kNarrowWeights})}};
+                        narrow.add({all, type_, Region::kWeights16Bit})}};
   run_once(narrow);
 }
 

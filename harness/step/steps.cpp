@@ -50,14 +50,14 @@ Step Steps::at(int64_t step) {
           .may_replay = images == job_.sharding.global_batch()};
 }
 
-double Steps::settle() {
+double Steps::synchronize_ranks() {
   device_.backend->synchronize();
   world_.barrier();
   return now_seconds();
 }
 
 double Steps::seconds_since(double start) {
-  return std::ranges::max(world_.all_gather(settle() - start));
+  return std::ranges::max(world_.all_gather(synchronize_ranks() - start));
 }
 
 // A rate of zero does all of a step's work and moves no weight, so none needs saving.
@@ -65,7 +65,7 @@ double Steps::untimed(int64_t count, int64_t position, StepObserver* observer) {
   Step step = at(position);
   step.controls.learning_rate = 0;
   step.observer = observer;
-  const double start = settle();
+  const double start = synchronize_ranks();
   for (int64_t i = 0; i < count; ++i) trainer_.run(step);
   return seconds_since(start) / static_cast<double>(count);
 }
@@ -80,7 +80,7 @@ double Steps::warm_up(bool captures) {
   const std::optional<int64_t> asked = job_.options.warmup;
   // Capturing, profiling and sizing the run each need a step even when no warm-up is wanted.
   if (asked == 0 && !captures && !job_.options.profiles() && job_.total_steps()) return 0;
-  pulse().begin("warm-up");
+  liveness().begin("warm-up");
   const std::vector<float> statistics = trainer_.memory().read(Region::kStatistics);
   double step_seconds = untimed(1, 0);
   // A GPU loads kernels on first use, so the last, shorter step must not be new in the window.
@@ -99,8 +99,8 @@ double Steps::warm_up(bool captures) {
   return step_seconds;
 }
 
-void Steps::rehearse(int64_t count, StepObserver& observer) {
-  pulse().begin("profiling");
+void Steps::run_untimed(int64_t count, StepObserver& observer) {
+  liveness().begin("profiling");
   const std::vector<float> statistics = trainer_.memory().read(Region::kStatistics);
   untimed(count, 0, &observer);
   restore(statistics);

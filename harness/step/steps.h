@@ -18,14 +18,14 @@ class Steps {
   Step at(int64_t step);
   BatchRequest images_at(int64_t step);
   // Returns the time once this rank's device is idle and every other rank's is too.
-  double settle();
-  // The longest of the ranks' times since `start`, once all have settled.
+  double synchronize_ranks();
+  // The longest of the ranks' times since `start`, once all are idle.
   double seconds_since(double start);
 
   // These two zero the optimiser's state, and leave the model as they found it.
   // Returns a step's time, or 0 if none was run.
   double warm_up(bool captures);
-  void rehearse(int64_t count, StepObserver& observer);
+  void run_untimed(int64_t count, StepObserver& observer);
 
  private:
   double untimed(int64_t count, int64_t position, StepObserver* observer = nullptr);

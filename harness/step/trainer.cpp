@@ -19,7 +19,7 @@ Trainer::Trainer(Backend& backend, Communicator* communicator, const Network& ne
   for (auto& [kind, bound] : bound_) {
     bound.launches = backend.bind(memory_.bind(bound.program),
                                   kind == main_kind_ ? options.tuning : Tuning::kOff);
-    pulse().tick();
+    liveness().tick();
   }
 }
 
@@ -66,7 +66,7 @@ void Trainer::run(const Step& step) {
     execute(bound, step.observer);
   }
   backend_.pace();
-  pulse().tick();
+  liveness().tick();
 }
 
 void Trainer::capture(const StepKind& kind) {
@@ -100,7 +100,7 @@ void Trainer::execute(const Bound& bound, StepObserver* observer) {
     if (observer != nullptr) observer->before_op(program, index);
     bound.launches[index]();
     if (observer != nullptr) observer->after_op(program, index);
-    pulse().tick();
+    liveness().tick();
   };
   backend_.mark(Phase::kInput);
   size_t bucket = 0;
@@ -109,7 +109,7 @@ void Trainer::execute(const Bound& bound, StepObserver* observer) {
     if (!sums) continue;
     for (; bucket < program.buckets.size() && program.buckets[bucket].ready_after == index + 1;
          ++bucket) {
-      start_sum(program, bucket, observer);
+      start_allreduce(program, bucket, observer);
     }
     communicator_->poll();
   }
@@ -124,16 +124,16 @@ void Trainer::execute(const Bound& bound, StepObserver* observer) {
   if (program.update_begin < program.ops.size()) backend_.mark(Phase::kUpdate);
 }
 
-void Trainer::start_sum(const Program& program, size_t bucket, StepObserver* observer) {
+void Trainer::start_allreduce(const Program& program, size_t bucket, StepObserver* observer) {
   const Tensor& gradients = program.tensors[program.buckets[bucket].gradients];
   Element element = Element::kF32;
   if (gradients.type != DataType::kF32)
     element = gradients.type == DataType::kF16 ? Element::kF16 : Element::kBf16;
   void* stream = backend_.fork_communication();
-  if (observer != nullptr) observer->before_sum(bucket);
+  if (observer != nullptr) observer->before_allreduce(bucket);
   communicator_->start(memory_.address(gradients.region) + gradients.offset_bytes,
                        gradients.shape.elements(), element, stream);
-  if (observer != nullptr) observer->after_sum(bucket);
+  if (observer != nullptr) observer->after_allreduce(bucket);
 }
 
 }  // namespace trainbench

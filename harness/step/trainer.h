@@ -32,8 +32,8 @@ class StepObserver {
   virtual ~StepObserver() = default;
   virtual void before_op(const Program& program, size_t index) = 0;
   virtual void after_op(const Program& /*program*/, size_t /*index*/) {}
-  virtual void before_sum(size_t /*bucket*/) {}
-  virtual void after_sum(size_t /*bucket*/) {}
+  virtual void before_allreduce(size_t /*bucket*/) {}
+  virtual void after_allreduce(size_t /*bucket*/) {}
   virtual void before_join() {}
 };
 
@@ -78,7 +78,7 @@ class Trainer {
   [[nodiscard]] RegionBytes checked_sizes(const TrainerOptions& options) const;
   void stage(const Bound& bound, const Step& step);
   void execute(const Bound& bound, StepObserver* observer);
-  void start_sum(const Program& program, size_t bucket, StepObserver* observer);
+  void start_allreduce(const Program& program, size_t bucket, StepObserver* observer);
 
   Backend& backend_;
   Communicator* communicator_;

@@ -30,7 +30,7 @@ class LoneBinder {
     for (const TensorId id : all.reads)
       binding.addresses[id] = scratch_.get() + program.tensors[id].offset_bytes;
     backend_.bind(binding, tuning_);
-    pulse().tick();
+    liveness().tick();
   }
 
  private:

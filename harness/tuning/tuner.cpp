@@ -161,7 +161,7 @@ TunedChoices tune(Backend& backend, const Network& network, const ParameterLayou
                   CompileOptions options, const std::vector<Schedule>& candidates,
                   bool insists_on_last) {
   options.pixels = {DataType::kU8, {1 / 64.0F, 1 / 64.0F, 1 / 64.0F, 1 / 64.0F}, {-2, -2, -2, -2}};
-  options.narrow_allreduce = false;
+  options.allreduce_16bit = false;
   options.first_loss_scale = initial_loss_scale(options.batch, 1);  // A trial is one rank's.
   const Weights weights = well_conditioned_weights(network, layout);
   Schedule best = options.schedule = candidates.front();
@@ -204,11 +204,11 @@ TunedChoices tune(Backend& backend, const Network& network, const ParameterLayou
 void apply_tuning(Session& session, Job& job, Device& device) {
   if (!device.is_cuda) return;
   if (job.options.no_tune && job.compile.schedule.fusion <= Fusion::kKernels) return;
-  pulse().begin("tuning");
+  liveness().begin("tuning");
   const std::string key = cache_key(session.journal.snapshot(), job);
   std::string text;
   bool was_cached = false;
-  session.world.agree([&] {
+  session.world.run_and_share_errors([&] {
     if (session.world.is_root()) text = to_text(make_choices(job, device, key, was_cached), key);
   });
   const TunedChoices choices = parse_choices("rank 0's tuning", session.world.broadcast(text), key);

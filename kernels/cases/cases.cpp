@@ -85,7 +85,7 @@ void add_special_cases(CaseList& list, DataType type) {
   });
   list.add_special<Update>("skipped", [](const Update& op, Memory& memory) {
     memory.state.overflow = 1;
-    if (op.narrow_weights != kNone) std::ranges::fill(memory.tensors.at(op.narrow_weights), 1);
+    if (op.weights_16bit != kNone) std::ranges::fill(memory.tensors.at(op.weights_16bit), 1);
   });
   list.add_special<AdjustLossScale>(
       "down", [](const AdjustLossScale&, Memory& memory) { memory.state.overflow = 1; });
@@ -123,7 +123,7 @@ class Filler {
       steps(norm.beta, &norm == op.epilogue->norms.data() ? -15.0 / 32 : -0.5, 0.25, 4);
     }
   }
-  void operator()(const GatherGradient& op) { route(op.upstream); }
+  void operator()(const ActivationBackward& op) { route(op.upstream); }
   void operator()(const NormGradient& op) { route(op.upstream); }
   void operator()(const Loss& op) {
     steps(op.labels, 0, 1, op.classes);
@@ -207,7 +207,7 @@ std::vector<OpCase> odd_cases(DataType type, const LayoutOptions& layout, Fusion
       add_variant();
     }
     options.schedule = {.side_stream = true};  // Nothing is done in place.
-    options.narrow_allreduce = true;
+    options.allreduce_16bit = true;
     options.first_loss_scale = 4 * kBaseLossScale;
     add_variant();
     options.training = false;

@@ -95,15 +95,15 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 CpuConv choose_cpu_conv(std::string_view asked, DataType type) {
-  const bool is_narrow = type != DataType::kF32;
+  const bool is_16bit = type != DataType::kF32;
   if (asked.empty()) {
-    if (!is_narrow) return CpuConv::kWinograd;
+    if (!is_16bit) return CpuConv::kWinograd;
     return cpu::onednn_has_amx() ? CpuConv::kOneDnn : CpuConv::kDirect;
   }
   const auto* const found = std::ranges::find(kCpuConvNames, asked);
   if (found == kCpuConvNames.end()) throw InputError("unknown --cpu-conv '{}'", asked);
   const auto conv = static_cast<CpuConv>(found - kCpuConvNames.begin());
-  if (conv == CpuConv::kWinograd && is_narrow) {
+  if (conv == CpuConv::kWinograd && is_16bit) {
     throw InputError("--cpu-conv winograd needs --precision fp32: bf16 has too few digits for it");
   }
   return conv;

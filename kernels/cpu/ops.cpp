@@ -197,7 +197,7 @@ class Binder {
     return over(args.output.pixels(), args.output.c, args, kernels(args.output.c).activate_pool);
   }
 
-  Launch operator()(const GatherGradient& op) const {
+  Launch operator()(const ActivationBackward& op) const {
     const Shape shape = op.upstream.shape;
     return [args = resolve(b_, op), shape, sums = ChannelSums(workers_, shape),
             kernel = kernels(shape.c).gather_gradient] {

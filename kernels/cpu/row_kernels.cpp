@@ -299,7 +299,7 @@ class Kernels {
       weight = hn::NegMulAdd(rate, step, weight);
       store(moment, D(), args.moment + i);
       store(weight, D(), args.weights + i);
-      if (args.narrow_weights != nullptr) put(weight, args.narrow_weights, i);
+      if (args.weights_16bit != nullptr) put(weight, args.weights_16bit, i);
     }
   }
 

@@ -117,7 +117,7 @@ class CudaBackend final : public Backend {
     return communication_.get();
   }
   void join_communication() override {
-    order_after(compute_.get(), communication_.get(), sums_done_);
+    order_after(compute_.get(), communication_.get(), allreduces_done_);
   }
 
   void mark(Phase phase) override { mark_phase(queue_, clock(), static_cast<int>(phase)); }
@@ -170,7 +170,7 @@ class CudaBackend final : public Backend {
   Walks walks_{*this, device_.l2_bytes};
   Staging staging_{compute_.get()};
   Event bucket_ready_ = make_event();
-  Event sums_done_ = make_event();
+  Event allreduces_done_ = make_event();
   Event this_step_ = make_event();
   Event previous_step_ = make_event();
   std::vector<Event> stamps_;

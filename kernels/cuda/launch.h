@@ -36,8 +36,8 @@ void average_pool(const Queue& queue, const Shape& input, const void* x, void* y
 void average_pool_gradient(const Queue& queue, const Shape& input, const void* dy, void* dx);
 void dropout(const Queue& queue, const DropoutArgs& args);
 
-// `narrow_affine` stores the scale and shift in the activations' type, for cuDNN's prologue.
-void norm_from_batch(const Queue& queue, const StatisticsArgs& args, bool narrow_affine);
+// `has_16bit_affine` stores the scale and shift in the activations' type, for cuDNN's prologue.
+void norm_from_batch(const Queue& queue, const StatisticsArgs& args, bool has_16bit_affine);
 void norm_from_running(const Queue& queue, const StatisticsArgs& args);
 void gather_gradient(const Queue& queue, const GradientArgs& args);
 void norm_gradient(const Queue& queue, const GradientArgs& args);

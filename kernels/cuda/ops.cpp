@@ -46,7 +46,7 @@ struct Binder {
   }
   Launch operator()(const Activate& op) const { return call(activate, resolve(b, op)); }
   Launch operator()(const ActivatePool& op) const { return call(activate_pool, resolve(b, op)); }
-  Launch operator()(const GatherGradient& op) const {
+  Launch operator()(const ActivationBackward& op) const {
     return call(gather_gradient, resolve(b, op));
   }
   Launch operator()(const NormGradient& op) const { return call(norm_gradient, resolve(b, op)); }

@@ -15,7 +15,7 @@ constexpr double kLeastWalkGain = 0.01;
 bool can_reverse(const Op& op) {
   if (const auto* norm = std::get_if<NormFromBatch>(&op)) return norm->sum == kNone;
   return std::holds_alternative<Activate>(op) || std::holds_alternative<ActivatePool>(op) ||
-         std::holds_alternative<GatherGradient>(op) || std::holds_alternative<NormGradient>(op);
+         std::holds_alternative<ActivationBackward>(op) || std::holds_alternative<NormGradient>(op);
 }
 
 std::vector<TensorId> operands_of(const Op& op) {
@@ -25,7 +25,7 @@ std::vector<TensorId> operands_of(const Op& op) {
 }
 
 // The loss would add to the step's totals, and a capture must not end with the side stream astray.
-bool can_rehearse(const Program& program, const Op& op) {
+bool can_run_out_of_turn(const Program& program, const Op& op) {
   const auto* gradient = std::get_if<ConvWeightGradient>(&op);
   return (gradient == nullptr || !gradient->on_side_stream) &&
          !std::holds_alternative<JoinSideStream>(op) &&
@@ -39,7 +39,7 @@ int neighbour_of(const Program& program, int index, int direction) {
   for (int distance = 1; distance <= kFurthestNeighbour; ++distance) {
     const int other = index + (direction * distance);
     if (other < 0 || other >= std::ssize(program.ops)) break;
-    if (!can_rehearse(program, program.ops[other])) continue;
+    if (!can_run_out_of_turn(program, program.ops[other])) continue;
     const std::vector<TensorId> theirs = operands_of(program.ops[other]);
     if (std::ranges::find_first_of(own, theirs) != own.end()) return other;
   }
@@ -54,7 +54,8 @@ bool is_reverse_faster(Backend& backend, const Program& program,
   const int last = neighbour_of(program, index, 1);
   const auto run_with = [&](const Launch& own) {
     for (int other = first; other <= last; ++other) {
-      if (can_rehearse(program, program.ops[other])) (other == index ? own : launches[other])();
+      if (can_run_out_of_turn(program, program.ops[other]))
+        (other == index ? own : launches[other])();
     }
   };
   run_with(reversed);

@@ -9,10 +9,10 @@ namespace trainbench::reference {
 namespace {
 
 // A 16-bit float: a sign, then an exponent, then `fraction_bits`.
-struct NarrowFormat {
+struct Float16Format {
   int fraction_bits;
 
-  explicit NarrowFormat(DataType type) : fraction_bits(type == DataType::kF16 ? 10 : 7) {}
+  explicit Float16Format(DataType type) : fraction_bits(type == DataType::kF16 ? 10 : 7) {}
   [[nodiscard]] int bias() const { return (1 << (14 - fraction_bits)) - 1; }
   [[nodiscard]] int infinity() const { return ((2 * bias()) + 1) << fraction_bits; }
 
@@ -44,7 +44,7 @@ template <DataType kType>
 const std::vector<double>& all_values() {
   static const std::vector<double> values = [] {
     std::vector<double> all(1 << 16);
-    for (size_t bits = 0; bits < all.size(); ++bits) all[bits] = NarrowFormat(kType).decode(bits);
+    for (size_t bits = 0; bits < all.size(); ++bits) all[bits] = Float16Format(kType).decode(bits);
     return all;
   }();
   return values;
@@ -74,7 +74,7 @@ std::vector<std::byte> encode(std::span<const double> values, DataType type) {
         break;
       case DataType::kF16:
       case DataType::kBf16:
-        put(place, NarrowFormat(type).encode(value));
+        put(place, Float16Format(type).encode(value));
         break;
       case DataType::kU8:
         put(place, static_cast<uint8_t>(value));

@@ -179,7 +179,7 @@ class Interpreter {
     if (op.argmax != kNone) at(op.argmax) = argmax;
   }
 
-  void operator()(const GatherGradient& op) {
+  void operator()(const ActivationBackward& op) {
     const Numbers g = upstream(op.upstream);
     if (op.g != kNone) at(op.g) = g;
     if (op.d_bias != kNone) {
@@ -267,7 +267,7 @@ class Interpreter {
       }
       weights[i] -= memory_.controls.learning_rate * step;
     }
-    if (op.narrow_weights != kNone) at(op.narrow_weights) = weights;
+    if (op.weights_16bit != kNone) at(op.weights_16bit) = weights;
   }
 
   void operator()(const AdjustLossScale& /*op*/) {

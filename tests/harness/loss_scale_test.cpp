@@ -45,14 +45,14 @@ class GpuLossScale : public GpuTest {
   static constexpr int kImages = 3;
 
   // The unscaled gradients of a step in which each of `ranks` weighs its images by `weight`.
-  std::vector<double> gradients(float loss_scale, int ranks, float weight, bool sums_narrow) {
+  std::vector<double> gradients(float loss_scale, int ranks, float weight, bool reduces_in_16bit) {
     const std::unique_ptr<Backend> backend = open(Precision::kFp16);
     EqualRanks communicator(*backend, ranks);
     const CompileOptions options{
         .batch = kImages,
         .type = DataType::kF16,
         .pixels = {DataType::kU8, {0.02F, 0.02F, 0.02F}, {-2.5F, -2.5F, -2.5F}},
-        .narrow_allreduce = sums_narrow,
+        .allreduce_16bit = reduces_in_16bit,
         .first_loss_scale = loss_scale};
     Trainer trainer(*backend, &communicator, network_, layout_, {options, {{kImages, true}}});
     trainer.memory().load(well_conditioned_weights(network_, layout_));
@@ -94,12 +94,13 @@ TEST_F(GpuLossScale, GradientsAreAsAccurateAt8192ImagesAsAt256) {
   constexpr float kShare = 1.0F / 16;
   // The forward pass is the same in all of these, so no ReLU flips, and only underflow differs.
   const std::vector<double> exact = gradients(kBaseLossScale, 1, 0.25F, false);
-  const auto error = [&](float loss_scale, int ranks, bool sums_narrow) {
+  const auto error = [&](float loss_scale, int ranks, bool reduces_in_16bit) {
     const float weight = kShare / static_cast<float>(256 * ranks);
-    const double found = worst_error(gradients(loss_scale, ranks, weight, sums_narrow), exact,
+    const double found = worst_error(gradients(loss_scale, ranks, weight, reduces_in_16bit), exact,
                                      4 * weight * static_cast<float>(ranks));
-    RecordProperty(fmt::format("error_{}_{}_{}", 256 * ranks, loss_scale, sums_narrow ? 16 : 32),
-                   std::to_string(found));
+    RecordProperty(
+        fmt::format("error_{}_{}_{}", 256 * ranks, loss_scale, reduces_in_16bit ? 16 : 32),
+        std::to_string(found));
     return found;
   };
   const double at_256 = error(initial_loss_scale(256, 1), 1, false);

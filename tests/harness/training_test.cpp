@@ -221,8 +221,8 @@ TEST_F(GpuTraining, TheStemsPaddedTapsStayZero) {
       {Precision::kFp32, kSgd},
       {Precision::kFp32, {.batch = 3, .optimizer = adadelta, .schedule = {.side_stream = true}}},
       {Precision::kFp16, {.batch = 3, .schedule = {Fusion::kUnfused}}},
-      {Precision::kFp16, {.batch = 3, .schedule = {.side_stream = true}, .narrow_allreduce = true}},
-      {Precision::kBf16, {.batch = 3, .narrow_allreduce = true}}};
+      {Precision::kFp16, {.batch = 3, .schedule = {.side_stream = true}, .allreduce_16bit = true}},
+      {Precision::kBf16, {.batch = 3, .allreduce_16bit = true}}};
   for (const auto& [precision, options] : paths) {
     const std::unique_ptr<Backend> backend = open(precision, "streams=late");
     if (!backend) continue;

@@ -42,7 +42,7 @@ Network residual_network() {
 }
 
 bool is_pooled(const Op& op) {
-  if (const auto* gather = std::get_if<GatherGradient>(&op))
+  if (const auto* gather = std::get_if<ActivationBackward>(&op))
     return gather->upstream.argmax != kNone;
   if (const auto* norm = std::get_if<NormGradient>(&op)) return norm->upstream.argmax != kNone;
   return std::holds_alternative<ActivatePool>(op);

@@ -49,7 +49,7 @@ def laptop_night(is_slowed=False):
     with open("verdict", "w") as output:
         process = start("--report", "report.html", file="laptop", env=environment, stdout=output)
     while process.poll() is None:
-        for run in (run for keeper in children_of(process.pid) for run in children_of(keeper)):
+        for run in (run for reaper in children_of(process.pid) for run in children_of(reaper)):
             tend(run, is_slowed)
         time.sleep(SLICE_SECONDS)
     result = json.loads(Path("verdict").read_text())

@@ -14,7 +14,7 @@ void refuse_other_formats(const Index& index) {
   constexpr int64_t kSignatureBytes = 64;
   FileReader reader;
   for (const int64_t suspect : index.in_other_formats()) {
-    pulse().tick();
+    liveness().tick();
     try {
       require_known_format(reader.read(index.path(suspect), kSignatureBytes));
     } catch (const InputError& error) {

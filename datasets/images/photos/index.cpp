@@ -112,7 +112,7 @@ uint32_t Index::digest(uint32_t earlier) const {
   FileReader reader;
   const int64_t samples = std::min(size_, kSampledFiles);
   for (int64_t sample = 0; sample < samples; ++sample) {
-    pulse().tick();
+    liveness().tick();
     try {
       add(reader.read(path(sample * size_ / samples), kSampledBytes));
       add(std::array{reader.file_bytes()});

@@ -89,7 +89,7 @@ Listing list_folder(const std::string& path) {
   if (!folder) fail(path);
   Listing listing;
   for (int64_t seen = 0;; ++seen) {
-    if (seen % 256 == 0) pulse().tick();
+    if (seen % 256 == 0) liveness().tick();
     errno = 0;
     const dirent* entry = ::readdir(folder.get());
     if (entry == nullptr && errno != 0) fail(path);

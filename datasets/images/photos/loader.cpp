@@ -130,7 +130,7 @@ class Loader final : public Split {
       } catch (...) {
         slot.error = std::current_exception();
       }
-      pulse().tick();
+      liveness().tick();
       lock.lock();
       slot.is_done = true;
       --busy_;

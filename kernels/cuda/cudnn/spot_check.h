@@ -56,7 +56,7 @@ class SpotCheck {
   Buffer scratch_;
   ConvInputs inputs_{};
   std::vector<Sampled> sampled_;
-  GatherGradient sums_;
+  ActivationBackward sums_;
   std::vector<std::pair<TensorId, TensorId>> twins_;
 };
 

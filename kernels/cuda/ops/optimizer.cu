@@ -148,7 +148,7 @@ __global__ void __launch_bounds__(kThreads) update_kernel(UpdateArgs args) {
     }
     const Group moved = each([&](int i) { return fmaf(-rate, step.lane[i], weight.lane[i]); });
     store<float>(moved, args.weights, item);
-    if (args.narrow_weights != nullptr) store<T>(moved, args.narrow_weights, item);
+    if (args.weights_16bit != nullptr) store<T>(moved, args.weights_16bit, item);
   }
 }
 

@@ -66,18 +66,18 @@ int64_t partial_sum_floats(int multiprocessors) {
   return kMostSums * std::max(blocks * kMostGroupsAcross * kChannelGroup, kMaxSummedChannels);
 }
 
-void norm_from_batch(const Queue& queue, const StatisticsArgs& args, bool narrow_affine) {
+void norm_from_batch(const Queue& queue, const StatisticsArgs& args, bool has_16bit_affine) {
   with_type(queue.type, [&](auto is) {
     using T = TypeOf<decltype(is)>;
     if (args.sum != nullptr) {
-      launch(queue, narrow_affine ? from_sums_kernel<T> : from_sums_kernel<float>,
+      launch(queue, has_16bit_affine ? from_sums_kernel<T> : from_sums_kernel<float>,
              grid_of(args.shape.c), 0, args);
       return;
     }
     const Tiling tiling(queue, args.shape, {kMomentsBlocks, kMomentsBatch<T>});
     const PartialSums partial(queue, tiling);
     launch(queue, moments_kernel<T>, tiling.grid, kTileSharedFloats, args.norm.x, tiling, partial);
-    launch(queue, narrow_affine ? finish_moments_kernel<T, T> : finish_moments_kernel<T, float>,
+    launch(queue, has_16bit_affine ? finish_moments_kernel<T, T> : finish_moments_kernel<T, float>,
            partial.finishing_grid(), kFinishingSharedFloats, args, partial);
   });
 }
