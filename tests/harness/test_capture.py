@@ -10,7 +10,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 import torch_models
-from support.program import ROOT, refusal, trainbench, verdict, write
+from support.program import refusal, trainbench, verdict, write
 from support.runs import batch_file, distance, run
 
 QUICK = ("--warmup=0", "--threads=1", "--batch-size=4")
@@ -204,10 +204,3 @@ def test_a_nan_differs_at_any_tolerance_and_a_gap_does_not_pass():
 def test_a_captured_run_is_no_baseline():
     capture("out")
     assert "captured" in trainbench("thresholds", "derive", "record.json", status=2).stderr
-
-
-def test_format_1_still_opens():
-    stored = ROOT / "tests/harness/formats/capture-1"
-    run(*MLP, "--steps=1", "--capture=out", r"--capture-regex=fc3\.bias$")
-    assert listing(stored) == (["worker_0"], [0], ["fc3.bias", "loss", "gradient/fc3.bias"])
-    trainbench("tensors", "out", "--against", stored, "--tolerance=1e-5")

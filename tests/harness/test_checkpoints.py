@@ -1,7 +1,6 @@
 """Runs that are stopped, in every way, and then go on to the weights of an unbroken one."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -11,7 +10,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from support.program import PROGRAM, ROOT, refusal, trainbench, write
+from support.program import PROGRAM, refusal, trainbench, write
 from support.runs import (
     MPIRUN,
     batch_with_nan,
@@ -151,15 +150,6 @@ def test_a_diverged_model_does_not_replace_the_checkpoint():
     words = (*MLP, *SAVING, "--data", batch_with_nan(24, 20), "--checkpoint-steps=1")
     assert codes(run(*words, status=3)) == ["non_finite_loss"]
     assert saved_step() == 2
-
-
-def test_format_1_still_resumes():
-    words = (*MLP, "--image-size=1", "--classes=2", "--steps=6")
-    FILE.parent.mkdir()
-    shutil.copy(ROOT / "tests/harness/formats/checkpoint-1.safetensors", FILE)
-    assert run(*words, *SAVING, "--save=resumed")["metrics"]["resumed_at_step"] == 3
-    run(*words, "--save=unbroken")
-    assert distance("resumed", "unbroken") < 1e-6
 
 
 def with_metadata(**changes):

@@ -56,7 +56,7 @@ def test_format_1_resumes_on_a_gpu():
     )
     Path("saved").mkdir()
     shutil.copy(
-        ROOT / "tests/harness/formats/checkpoint-1.safetensors", "saved/checkpoint.safetensors"
+        ROOT / "tests/stored/early/checkpoint-1.safetensors", "saved/checkpoint.safetensors"
     )
     resuming = ("--precision=fp32", "--no-tune", "--checkpoint=saved", "--resume", "--save=resumed")
     assert on_gpu(*words, *resuming)["metrics"]["resumed_at_step"] == 3

@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 
 from support.jobs import IMAGE, ROLE
-from support.program import PROGRAM, ROOT, refusal, trainbench, write
-from support.spellings import ENCODINGS
+from support.program import PROGRAM, refusal, trainbench, write
 from support.suites import night, prints, records, suite
 
-SAMPLE = ROOT / "tests/launch/samples/suite-1.jsonc"
 HOSTILE = "a b; touch owned $(touch owned) `touch owned` '\"<script>\n{model}"
 
 
@@ -114,22 +112,6 @@ def test_a_bad_suite_is_refused_whole_with_its_line(entry, message):
 def test_bad_usage(words, message):
     write("later.json", {"schema": 2, "new": True})
     assert message in refusal("suite", *words)
-
-
-def test_the_sample_of_schema_1_opens_however_it_was_saved():
-    def shape(path):
-        return [
-            line
-            for line in trainbench("suite", path, "--dry-run").stdout.splitlines()
-            if line[0] == "#"
-        ]
-
-    expected = shape(SAMPLE)
-    assert len(expected) == 19
-    assert expected[-1] == "# 19/19 in a container, mnist-mlp: within 30m"
-    assert sum("skipped" in line for line in expected) == 1
-    for name, encode in ENCODINGS.items():
-        assert shape(write(name, encode(SAMPLE.read_text()))) == expected
 
 
 def test_the_p3_nightly_runs_on_one_node_and_on_four():

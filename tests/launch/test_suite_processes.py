@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster
-from support.program import PROGRAM, ROOT, record, refusal, write
+from support.program import PROGRAM, record, refusal, write
 from support.runs import MPIRUN, codes
 from support.suites import (
     TINY,
@@ -255,15 +255,6 @@ def test_last_nights_results_are_not_tonights(days, options, turns):
     assert Path("turns").read_text() == turns
     night()
     assert Path("turns").read_text() == turns + "abc"
-
-
-def test_the_stored_state_of_a_night():
-    stalling_suite()
-    state = (ROOT / "tests/launch/samples/unfinished-1.json").read_text()
-    write("results/night/.unfinished.json", state)
-    assert "results/night is not resumed" in refusal("suite", "suite.json", "--resume")
-    write("results/night/.unfinished.json", state.replace('"schema": 1', '"schema": 2'))
-    assert "upgrade trainbench" in refusal("suite", "suite.json", "--resume")
 
 
 def test_suites_share_a_folder_but_one_does_not_run_twice_at_once():

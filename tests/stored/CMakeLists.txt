@@ -1,0 +1,1 @@
+trainbench_pytest(test_stored.py ENVIRONMENT ${shared_cores})
