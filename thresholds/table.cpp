@@ -106,7 +106,7 @@ Thresholds parse_thresholds(const std::string& file_name, std::string_view text)
 
 Thresholds load_thresholds(const std::string& name) {
   TextStream stream(file_or_shipped(name, "table"));
-  return parse_thresholds(name == "-" ? stream.name() : name, read_text(stream, kMaxFileBytes));
+  return parse_thresholds(name == "-" ? stream.name() : name, stream.rest(kMaxFileBytes));
 }
 
 const Strings& known_libraries() {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text/text.h"
+#include "base/text/text_stream.h"
 
 namespace trainbench {
 
@@ -46,6 +47,11 @@ Json& Json::push(Json item) {
 
 std::string Json::spelling() const {
   return spelling_.empty() && scalar() != nullptr ? scalar()->text() : spelling_;
+}
+
+JsonFile JsonFile::read(const std::filesystem::path& path, size_t limit_bytes) {
+  TextStream stream(path);
+  return {stream.name(), stream.rest(limit_bytes)};
 }
 
 const Json& JsonFile::root() const {

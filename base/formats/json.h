@@ -1,6 +1,7 @@
 // A JSON tree that remembers line numbers, read from files as people write them.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -76,6 +77,8 @@ class JsonFile {
   // Takes comments, trailing commas, Python's NaN and Infinity, and several values in a row.
   // Refuses a key that an object has twice, in any letter case.
   JsonFile(std::string name, std::string_view text);
+  // From a file in any form that TextStream reads.
+  static JsonFile read(const std::filesystem::path& path, size_t limit_bytes);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Json::Array& values() const { return values_; }

@@ -1,5 +1,7 @@
 #include "base/formats/safetensors.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -176,9 +178,7 @@ std::string serialise(const Safetensors& file) {
 }
 
 std::string show_dims(const std::vector<int64_t>& dims) {
-  std::string text;
-  for (const int64_t dim : dims) text += fmt::format("{}{}", text.empty() ? "" : ", ", dim);
-  return "[" + text + "]";
+  return fmt::format("{}", dims);
 }
 
 }  // namespace trainbench

@@ -1,9 +1,9 @@
 #include "base/text/text.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
+#include <boost/locale/utf.hpp>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -42,18 +42,12 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 // The length of the printable character that `text` starts with, or 0.
 size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || text.size() < length) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = (code << 6) | (byte & 0x3F);
-  }
-  const uint32_t smallest = length == 2 ? 0xA0 : 1U << (5 * length - 4);
-  const bool reserved = (code >= 0xD800 && code <= 0xDFFF) || code == 0xFFFE || code == 0xFFFF;
-  return code >= smallest && code <= 0x10FFFF && !reserved ? length : 0;
+  const char* end = text.begin();
+  const uint32_t code = boost::locale::utf::utf_traits<char>::decode(end, text.end());
+  const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+  // XML forbids U+FFFE and U+FFFF, and the decoder's errors lie past the last code point.
+  const bool is_invalid = code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
+  return is_control || is_invalid ? 0 : end - text.begin();
 }
 
 }  // namespace
@@ -84,12 +78,7 @@ Strings split(std::string_view text, char separator) {
 }
 
 std::string join(const Strings& pieces, std::string_view separator) {
-  std::string result;
-  for (const std::string& piece : pieces) {
-    if (&piece != pieces.data()) result += separator;
-    result += piece;
-  }
-  return result;
+  return fmt::format("{}", fmt::join(pieces, separator));
 }
 
 bool includes(const Strings& list, std::string_view item) {

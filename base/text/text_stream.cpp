@@ -1,10 +1,9 @@
 #include "base/text/text_stream.h"
 
-#include <iconv.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#include <array>
+#include <boost/locale/encoding_utf.hpp>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -13,88 +12,59 @@
 
 namespace trainbench {
 
-class TextStream::Decoder {
- public:
-  // zlib passes a file that is not gzipped through unchanged.
-  explicit Decoder(const std::filesystem::path& path)
-      : name_(path == "-" ? "standard input" : path.string()),
-        file_(path == "-" ? gzdopen(::dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe")) {
-    if (!file_) fail(std::generic_category().message(errno));
-  }
-
-  std::string_view next() {
-    std::string_view bytes = read();
-    if (!started_) bytes.remove_prefix(take_byte_order_mark(bytes));
-    started_ = true;
-    return converter_ ? convert(bytes) : bytes;
-  }
-
-  [[nodiscard]] const std::string& name() const { return name_; }
-
- private:
-  struct Close {
-    void operator()(gzFile file) const { gzclose(file); }
-    void operator()(iconv_t converter) const { iconv_close(converter); }
-  };
-
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw InputError("{}: cannot read: {}", name_, cause);
-  }
-
-  std::string_view read() {
-    const int count = gzread(file_.get(), raw_.data() + carried_, raw_.size() - carried_);
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status == Z_ERRNO) fail(std::generic_category().message(errno));
-    if (status != Z_OK) fail("the gzip data is damaged or cut short");
-    return {raw_.data(), carried_ + count};
-  }
-
-  size_t take_byte_order_mark(std::string_view bytes) {
-    if (bytes.starts_with("\xEF\xBB\xBF")) return 3;
-    if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return 0;
-    iconv_t converter = iconv_open("UTF-8", bytes[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE");
-    if (reinterpret_cast<intptr_t>(converter) == -1) fail("this system cannot convert UTF-16");
-    converter_.reset(converter);
-    return 2;
-  }
-
-  std::string_view convert(std::string_view bytes) {
-    char* in = raw_.data() + (bytes.data() - raw_.data());
-    size_t in_left = bytes.size();
-    char* out = text_.data();
-    size_t out_left = text_.size();
-    iconv(converter_.get(), &in, &in_left, &out, &out_left);
-    // A character split between two pieces waits for the next; anything more is an error.
-    if (in_left > 3 || (in_left > 0 && out == text_.data())) fail("it is not valid UTF-16");
-    std::memmove(raw_.data(), in, in_left);
-    carried_ = in_left;
-    return {text_.data(), text_.size() - out_left};
-  }
-
-  static constexpr size_t kPieceBytes = 65536;
-  std::string name_;
-  std::unique_ptr<gzFile_s, Close> file_;
-  std::unique_ptr<void, Close> converter_;
-  bool started_ = false;
-  size_t carried_ = 0;
-  std::array<char, kPieceBytes> raw_;
-  std::array<char, kPieceBytes * 3 / 2> text_;
-};
-
+// zlib passes a file that is not gzipped through unchanged.
 TextStream::TextStream(const std::filesystem::path& path)
-    : decoder_(std::make_unique<Decoder>(path)) {}
-TextStream::~TextStream() = default;
+    : name_(path == "-" ? "standard input" : path.string()),
+      file_(path == "-" ? gzdopen(::dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe"),
+            gzclose) {
+  if (!file_) fail(std::generic_category().message(errno));
+}
 
-std::string_view TextStream::next() { return decoder_->next(); }
-const std::string& TextStream::name() const { return decoder_->name(); }
+void TextStream::fail(std::string_view cause) const {
+  throw InputError("{}: cannot read: {}", name_, cause);
+}
 
-std::string read_text(TextStream& stream, size_t limit_bytes) {
+std::string TextStream::read(size_t count) {
+  std::string bytes(count, '\0');
+  bytes.resize(gzfread(bytes.data(), 1, count, file_.get()));
+  int status = Z_OK;
+  gzerror(file_.get(), &status);
+  if (status == Z_ERRNO) fail(std::generic_category().message(errno));
+  if (status != Z_OK) fail("the gzip data is damaged or cut short");
+  return bytes;
+}
+
+std::string TextStream::next() {
+  std::string piece = read(65536);
+  const bool is_first = start_.empty();
+  if (is_first) start_ = piece.substr(0, 2);
+  if (!piece.empty() && (start_ == "\xFF\xFE" || start_ == "\xFE\xFF")) piece = from_utf16(piece);
+  if (is_first && piece.starts_with("\xEF\xBB\xBF")) piece.erase(0, 3);
+  return piece;
+}
+
+std::string TextStream::from_utf16(std::string bytes) {
+  namespace conv = boost::locale::conv;
+  if (bytes.size() % 2 != 0) fail("it is not valid UTF-16");
+  const bool is_big_endian = start_[0] == '\xFE';
+  // A piece must not end between the halves of a surrogate pair.
+  if ((bytes[bytes.size() - (is_big_endian ? 2 : 1)] & 0xFC) == 0xD8) bytes += read(2);
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  if (is_big_endian) ::swab(bytes.data(), units.data(), std::ssize(bytes));
+  try {
+    return conv::utf_to_utf<char>(units, conv::stop);
+  } catch (const conv::conversion_error&) {
+    fail("it is not valid UTF-16");
+  }
+}
+
+std::string TextStream::rest(size_t limit_bytes) {
   std::string text;
-  for (auto piece = stream.next(); !piece.empty(); piece = stream.next()) {
+  for (std::string piece = next(); !piece.empty(); piece = next()) {
     text += piece;
     if (text.size() > limit_bytes) {
-      throw InputError("{}: larger than the limit of {} MiB", stream.name(), limit_bytes >> 20);
+      throw InputError("{}: larger than the limit of {} MiB", name_, limit_bytes >> 20);
     }
   }
   return text;

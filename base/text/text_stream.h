@@ -6,27 +6,30 @@
 #include <string>
 #include <string_view>
 
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
+
 namespace trainbench {
 
 class TextStream {
  public:
   // "-" is standard input. Every failure is an InputError that names the file.
   explicit TextStream(const std::filesystem::path& path);
-  TextStream(const TextStream&) = delete;
-  TextStream& operator=(const TextStream&) = delete;
-  ~TextStream();
 
-  // The next piece, valid until the next call; empty at the end.
-  std::string_view next();
+  // The next piece; empty at the end.
+  std::string next();
+  // All that is left, which must come to at most `limit_bytes`.
+  std::string rest(size_t limit_bytes);
   // The file's name for messages.
-  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] const std::string& name() const { return name_; }
 
  private:
-  class Decoder;
-  std::unique_ptr<Decoder> decoder_;
-};
+  [[noreturn]] void fail(std::string_view cause) const;
+  std::string read(size_t count);
+  std::string from_utf16(std::string bytes);
 
-// All that is left of the stream, which must come to at most `limit_bytes`.
-std::string read_text(TextStream& stream, size_t limit_bytes);
+  std::string name_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::string start_;  // The first two bytes, which tell UTF-16 and its byte order.
+};
 
 }  // namespace trainbench

@@ -1,7 +1,6 @@
 #include "harness/capture/debugger_config.h"
 
 #include "base/formats/json.h"
-#include "base/text/text_stream.h"
 
 namespace trainbench {
 namespace {
@@ -85,8 +84,7 @@ class Reader {
 }  // namespace
 
 CaptureConfiguration read_capture_configuration(const std::string& path, bool is_training) {
-  TextStream stream(path);
-  const JsonFile file(stream.name(), read_text(stream, kMaxBytes));
+  const JsonFile file = JsonFile::read(path, kMaxBytes);
   return Reader(file, is_training).result;
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/formats/json.h"
 #include "base/system/host.h"
-#include "base/text/text_stream.h"
 #include "launch/sagemaker/hyperparameters.h"
 
 namespace trainbench {
@@ -13,10 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-JsonFile read_config(const fs::path& path) {
-  TextStream stream(path);
-  return {stream.name(), read_text(stream, size_t{1} << 20)};
-}
+JsonFile read_config(const fs::path& path) { return JsonFile::read(path, size_t{1} << 20); }
 
 // These names reach ssh, a host file and the file system.
 std::string checked_name(const JsonFile& file, const Json& at, const std::string& name) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/formats/json.h"
-#include "base/text/text_stream.h"
 #include "base/text/time.h"
 
 namespace trainbench {
@@ -151,8 +150,7 @@ Fields to_hyperparameters(const RunLine& run) {
 
 Hyperparameters read_hyperparameters(const std::filesystem::path& path, const RunLine& empty) {
   if (!std::filesystem::exists(path)) return {.run = empty};
-  TextStream stream(path);
-  const JsonFile file(stream.name(), read_text(stream, kMaxFileBytes));
+  const JsonFile file = JsonFile::read(path, kMaxFileBytes);
   return Reader(file, empty).read();
 }
 

@@ -8,7 +8,6 @@
 
 #include "base/formats/json.h"
 #include "base/text/text.h"
-#include "base/text/text_stream.h"
 
 namespace trainbench {
 
@@ -36,8 +35,7 @@ void MetricPatterns::add(const std::string& name, const std::string& expression)
 }
 
 void MetricPatterns::add_definitions(const std::filesystem::path& path) {
-  TextStream stream(path);
-  const JsonFile file(stream.name(), read_text(stream, size_t{1} << 20));
+  const JsonFile file = JsonFile::read(path, size_t{1} << 20);
   const Json* list = &file.root();
   for (const char* wrapper : {"AlgorithmSpecification", "MetricDefinitions"}) {
     if (const Json* inner = list->find(wrapper)) list = inner;

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text/text.h"
-#include "base/text/text_stream.h"
 #include "base/text/time.h"
 #include "results/record/metrics.h"
 
@@ -203,8 +202,7 @@ std::vector<Record> records_in(const JsonFile& file) {
 }
 
 std::vector<Record> read_records(const std::filesystem::path& path) {
-  TextStream stream(path);
-  return records_in(JsonFile(stream.name(), read_text(stream, kMaxRecordFileBytes)));
+  return records_in(JsonFile::read(path, kMaxRecordFileBytes));
 }
 
 std::string to_json_text(const Record& record, int indent) {

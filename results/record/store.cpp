@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "base/text/text_stream.h"
 #include "results/record/configuration.h"
 #include "results/record/record_json.h"
 
@@ -73,8 +72,7 @@ class Loader {
 
   void add_file(const fs::path& path, bool named) {
     try {
-      TextStream stream(path);
-      const JsonFile file(stream.name(), read_text(stream, kMaxRecordFileBytes));
+      const JsonFile file = JsonFile::read(path, kMaxRecordFileBytes);
       const Json& first = file.values().front();
       if (!named && first.find("workload") == nullptr) {
         if (first.find("decision") != nullptr) set_.decisions.push_back(path);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/shipped.h"
-#include "base/text/text_stream.h"
 #include "launch/suite/plan/values.h"
 #include "results/record/container_image.h"
 
@@ -237,8 +236,7 @@ Suite load_suite(const std::string& name, const SuiteChanges& changes) {
   Suite suite{.file = file_or_shipped(name, "suite")};
   suite.name = suite.file.stem();
   suite.folder = fs::absolute(suite.file).lexically_normal().parent_path();
-  TextStream stream(suite.file);
-  const JsonFile file(stream.name(), read_text(stream, kMaxFileBytes));
+  const JsonFile file = JsonFile::read(suite.file, kMaxFileBytes);
   const Json& root = file.root();
   if (root.object() == nullptr) file.fail(root, R"(expected {{"schema": 1, "entries": [...]}})");
   file.require_schema(root);

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "base/system/files.h"
-#include "base/text/text_stream.h"
 #include "base/text/time.h"
 #include "results/record/record_json.h"
 
@@ -50,8 +49,7 @@ std::string series_id(const Record& record) {
 }
 
 Decision read_decision(const std::filesystem::path& path) {
-  TextStream stream(path);
-  const JsonFile file(stream.name(), read_text(stream, kMaxRecordFileBytes));
+  const JsonFile file = JsonFile::read(path, kMaxRecordFileBytes);
   const Json& json = file.root();
   file.require_schema(json);
   const auto text = [&](const char* name) { return file.text(file.member(json, name), name); };
