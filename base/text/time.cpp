@@ -1,8 +1,9 @@
 #include "base/text/time.h"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 #include <re2/re2.h>
 
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <ctime>
@@ -16,13 +17,10 @@ double current_time() {
 }
 
 std::string format_time(double time) {
-  const auto seconds = static_cast<std::time_t>(std::floor(time));
-  std::tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z", parts.tm_year + 1900, parts.tm_mon + 1,
-                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec);
+  return fmt::format("{:%FT%TZ}", fmt::gmtime(static_cast<std::time_t>(std::floor(time))));
 }
 
+// By a pattern, since strptime and date::parse would take "26-03-01" for the year 26.
 std::optional<double> parse_time(std::string_view text) {
   const double since_1970 = parse_real(text).value_or(0);
   if (since_1970 >= 1e9 && since_1970 < 1e10) return since_1970;
@@ -32,13 +30,8 @@ std::optional<double> parse_time(std::string_view text) {
   int year = 0;
   unsigned month = 0;
   unsigned day = 0;
-  std::string hours;
-  std::string minutes;
-  std::string seconds;
-  std::string fraction;
-  std::string sign;
-  std::string offset_hours;
-  std::string offset_minutes;
+  std::array<std::string, 7> parts;  // As text, since an absent part is no number.
+  auto& [hours, minutes, seconds, fraction, sign, offset_hours, offset_minutes] = parts;
   if (!RE2::FullMatch(std::string(trim(text)), pattern, &year, &month, &day, &hours, &minutes,
                       &seconds, &fraction, &sign, &offset_hours, &offset_minutes)) {
     return std::nullopt;

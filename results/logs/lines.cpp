@@ -1,5 +1,6 @@
 #include "results/logs/lines.h"
 
+#include <fmt/chrono.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -140,9 +141,7 @@ std::optional<double> timestamp_of(const Line& line) {
   }
   const auto time = parse_time(stamp + zone);
   if (!time || !zone.empty()) return time;
-  const auto seconds = static_cast<std::time_t>(*time);
-  std::tm parts{};
-  ::gmtime_r(&seconds, &parts);
+  std::tm parts = fmt::gmtime(static_cast<std::time_t>(*time));
   parts.tm_isdst = -1;
   return static_cast<double>(std::mktime(&parts));
 }
