@@ -38,49 +38,8 @@ Strings environment_with(const Fields& additions) {
   return entries;
 }
 
-// The child leads a session of its own, so that one signal reaches a whole pipeline.
-int spawn(const Invocation& launch, int log_flags, const sigset_t& mask, pid_t& child) {
-  Strings words = launch.words;
-  Strings environment = environment_with(launch.environment);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.log.c_str(),
-                                   O_WRONLY | O_CREAT | O_APPEND | log_flags, 0666);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  if (!launch.output.empty()) {
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.output.c_str(),
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0666);
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &mask);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  const int error = posix_spawnp(&child, words[0].c_str(), &files, &attributes,
-                                 pointers_to(words).data(), pointers_to(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  return error;
-}
-
 // Only this process can reap its children, so none of these ids can pass to a stranger.
-std::vector<pid_t> own_children() {
-  std::vector<pid_t> children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator it("/proc", error), end; !error && it != end;
-       it.increment(error)) {
-    const auto id = parse_integer(it->path().filename().string());
-    std::string stat;
-    if (!id || !std::getline(std::ifstream(it->path() / "stat"), stat, '\0')) continue;
-    // "ID (NAME) STATE PARENT ...", where the name may hold anything.
-    std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-    char state = 0;
-    pid_t parent = 0;
-    if (fields >> state >> parent && parent == ::getpid()) children.push_back(*id);
-  }
-  return children;
-}
+std::vector<pid_t> own_children() { return children_by_parent()[::getpid()]; }
 
 sigset_t hurry_signals() {
   sigset_t signals;
@@ -117,7 +76,7 @@ class Tree {
     while ((ended = ::waitpid(-1, &status, WNOHANG)) > 0) {
       if (ended != child_ || exited_) continue;
       exited_ = true;
-      exit_.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+      exit_.status = exit_status(status);
     }
     return ended == 0;
   }
@@ -156,6 +115,54 @@ class Tree {
 };
 
 }  // namespace
+
+int spawn(const Invocation& launch, int log_flags, const sigset_t& mask, pid_t& child) {
+  Strings words = launch.words;
+  Strings environment = environment_with(launch.environment);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  if (!launch.log.empty()) {
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.log.c_str(),
+                                     O_WRONLY | O_CREAT | O_APPEND | log_flags, 0666);
+    posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  }
+  if (!launch.output.empty()) {
+    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.output.c_str(),
+                                     O_WRONLY | O_CREAT | O_TRUNC, 0666);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &mask);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+  const int error = posix_spawnp(&child, words[0].c_str(), &files, &attributes,
+                                 pointers_to(words).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return error;
+}
+
+int exit_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+std::map<pid_t, std::vector<pid_t>> children_by_parent() {
+  std::map<pid_t, std::vector<pid_t>> children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator it("/proc", error), end; !error && it != end;
+       it.increment(error)) {
+    const auto id = parse_integer(it->path().filename().string());
+    std::string stat;
+    if (!id || !std::getline(std::ifstream(it->path() / "stat"), stat, '\0')) continue;
+    // "ID (NAME) STATE PARENT ...", where the name may hold anything.
+    std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+    char state = 0;
+    pid_t parent = 0;
+    if (fields >> state >> parent) children[parent].push_back(*id);
+  }
+  return children;
+}
 
 bool await_signal(const sigset_t& watched, double seconds) {
   const double bounded = std::clamp(seconds, 0.0, 3600.0);

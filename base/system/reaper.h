@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <map>
 
 #include "base/system/process.h"
 
@@ -17,6 +18,16 @@ struct ReaperReport {
   Exit exit;
   int error = 0;  // Why the program could not be started, as in errno.
 };
+
+// Starts `child` in a session of its own, so that one signal reaches a whole pipeline and Ctrl-C
+// only us. Without a log it shares our standard streams. Returns an error as in errno, or 0.
+int spawn(const Invocation& launch, int log_flags, const sigset_t& mask, pid_t& child);
+
+// What waitpid gave, as a shell shows it: 128 + the signal, if one ended the process.
+int exit_status(int wait_status);
+
+// Every process in /proc.
+std::map<pid_t, std::vector<pid_t>> children_by_parent();
 
 // Waits up to `seconds` for one of the blocked signals; true if one came that is not SIGCHLD.
 bool await_signal(const sigset_t& watched, double seconds);

@@ -1,15 +1,13 @@
 #include "launch/sagemaker/background.h"
 
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
-#include <map>
 
 #include "base/error.h"
-#include "base/system/files.h"
+#include "base/system/reaper.h"
 
 namespace trainbench {
 namespace {
@@ -17,25 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<pid_t> descendants() {
-  std::multimap<pid_t, pid_t> children;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/proc", ignored)) {
-    const auto process = parse_integer(entry.path().filename().string());
-    if (!process) continue;
-    try {
-      // "ID (NAME) STATE PARENT ...", where the name may hold anything.
-      const std::string line = read_file(entry.path() / "stat", 4096);
-      const Strings fields = split(line.substr(line.rfind(')') + 1), ' ');
-      if (fields.size() > 2) children.emplace(parse_integer(fields[2]).value_or(0), *process);
-    } catch (const InputError&) {
-      continue;  // It has just ended.
-    }
-  }
+  auto children = children_by_parent();
   std::vector<pid_t> found{::getpid()};
   for (size_t i = 0; i < found.size(); ++i) {
-    for (auto [child, end] = children.equal_range(found[i]); child != end; ++child) {
-      found.push_back(child->second);
-    }
+    for (const pid_t child : children[found[i]]) found.push_back(child);
   }
   found.erase(found.begin());
   return found;
@@ -52,20 +35,10 @@ std::vector<pid_t> ranks() {
 
 }  // namespace
 
-Background::Background(Strings words) {
-  std::vector<char*> pointers(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
+Background::Background(const Strings& words) {
   sigset_t none;
   sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  // In a session of its own, it hears of Ctrl-C only through us.
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  const int error =
-      posix_spawnp(&child_, pointers[0], nullptr, &attributes, pointers.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) {
+  if (const int error = spawn({.words = words}, 0, none, child_)) {
     throw InputError("cannot start {}: {}", words[0], std::generic_category().message(error));
   }
 }
@@ -80,8 +53,7 @@ std::optional<int> Background::status() {
   int status = 0;
   // Any child: as a container's first process, we must reap the orphans too.
   for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (ended == child_)
-      status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    if (ended == child_) status_ = exit_status(status);
   }
   return status_;
 }

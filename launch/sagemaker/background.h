@@ -13,7 +13,7 @@ namespace trainbench {
 class Background {
  public:
   // Throws InputError if the program cannot be started.
-  explicit Background(Strings words);
+  explicit Background(const Strings& words);
   Background(const Background&) = delete;
   Background& operator=(const Background&) = delete;
   // Kills every process below this one.
