@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/formats/float16.h"
 #include "base/system/files.h"
 
 namespace trainbench {
@@ -39,15 +40,6 @@ std::vector<To> convert(std::span<const std::byte> bytes, Convert change = {}) {
     values[i] = static_cast<To>(change(value));
   }
   return values;
-}
-
-float from_half(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  float value = std::ldexp(static_cast<float>(exponent == 0 ? fraction : fraction + 1024),
-                           std::max(exponent, 1) - 25);
-  if (exponent == 31) value = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -value : value;
 }
 
 uint64_t header_length(const std::string& name, std::string_view start) {
@@ -100,10 +92,11 @@ StoredTensor parse_entry(const std::string& where, const nlohmann::json& entry,
 std::vector<float> StoredTensor::floats(const std::string& what) const {
   if (type == "F32") return convert<float, float>(bytes);
   if (type == "F64") return convert<float, double>(bytes);
-  if (type == "F16") return convert<float, uint16_t>(bytes, from_half);
-  if (type != "BF16") throw InputError("{} is {}, not a floating-point tensor", what, type);
+  if (type != "F16" && type != "BF16") {
+    throw InputError("{} is {}, not a floating-point tensor", what, type);
+  }
   return convert<float, uint16_t>(
-      bytes, [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); });
+      bytes, std::bind_front(&Float16Format::decode, type == "F16" ? kFp16 : kBf16));
 }
 
 std::vector<int64_t> StoredTensor::integers(const std::string& what) const {
@@ -177,8 +170,6 @@ std::string serialise(const Safetensors& file) {
   return contents;
 }
 
-std::string show_dims(const std::vector<int64_t>& dims) {
-  return fmt::format("{}", dims);
-}
+std::string show_dims(const std::vector<int64_t>& dims) { return fmt::format("{}", dims); }
 
 }  // namespace trainbench

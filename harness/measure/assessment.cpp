@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/statistics.h"
 #include "results/record/metrics.h"
 
 namespace trainbench {
@@ -14,11 +15,6 @@ namespace {
 // A skipped update is work not done, which would flatter the throughput.
 constexpr double kMostSkippedShare = 0.05;
 constexpr double kInputBoundShare = 0.1;
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 void add_speed(Metrics& metrics, const Job& job, const World& world, const Measurement& measured) {
   const double rate = measured.images / measured.seconds;

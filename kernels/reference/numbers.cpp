@@ -1,50 +1,20 @@
 #include "kernels/reference/numbers.h"
 
-#include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <limits>
+
+#include "base/formats/float16.h"
 
 namespace trainbench::reference {
 namespace {
 
-// A 16-bit float: a sign, then an exponent, then `fraction_bits`.
-struct Float16Format {
-  int fraction_bits;
-
-  explicit Float16Format(DataType type) : fraction_bits(type == DataType::kF16 ? 10 : 7) {}
-  [[nodiscard]] int bias() const { return (1 << (14 - fraction_bits)) - 1; }
-  [[nodiscard]] int infinity() const { return ((2 * bias()) + 1) << fraction_bits; }
-
-  [[nodiscard]] uint16_t encode(double value) const {
-    const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (std::isnan(value)) return 0x7FFF;
-    if (std::isinf(value)) return sign | infinity();
-    const int exponent = std::max(value == 0 ? -bias() : std::ilogb(value), 1 - bias());
-    // The significand's leading one, and any carry from rounding, spill into the exponent.
-    const auto significand =
-        static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-    return sign | std::min(((exponent + bias() - 1) << fraction_bits) + significand, infinity());
-  }
-
-  [[nodiscard]] double decode(uint16_t bits) const {
-    const int magnitude = bits & 0x7FFF;
-    if (magnitude > infinity()) return std::numeric_limits<double>::quiet_NaN();
-    const int exponent = std::max(magnitude >> fraction_bits, 1);
-    const double value = magnitude == infinity()
-                             ? std::numeric_limits<double>::infinity()
-                             : std::ldexp(magnitude - ((exponent - 1) << fraction_bits),
-                                          exponent - bias() - fraction_bits);
-    return (bits & 0x8000) != 0 ? -value : value;
-  }
-};
+const Float16Format& format_of(DataType type) { return type == DataType::kF16 ? kFp16 : kBf16; }
 
 // Every value of a 16-bit type, by its bits.
 template <DataType kType>
 const std::vector<double>& all_values() {
   static const std::vector<double> values = [] {
     std::vector<double> all(1 << 16);
-    for (size_t bits = 0; bits < all.size(); ++bits) all[bits] = Float16Format(kType).decode(bits);
+    for (size_t bits = 0; bits < all.size(); ++bits) all[bits] = format_of(kType).decode(bits);
     return all;
   }();
   return values;
@@ -74,7 +44,7 @@ std::vector<std::byte> encode(std::span<const double> values, DataType type) {
         break;
       case DataType::kF16:
       case DataType::kBf16:
-        put(place, Float16Format(type).encode(value));
+        put(place, format_of(type).encode(value));
         break;
       case DataType::kU8:
         put(place, static_cast<uint8_t>(value));
