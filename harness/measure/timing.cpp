@@ -1,6 +1,7 @@
 #include "harness/measure/timing.h"
 
 #include <fmt/core.h>
+#include <boost/histogram/axis/regular.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -17,16 +18,29 @@ constexpr double kStraggler = 1.15;
 // Anything that costs the window less than this is not worth a warning.
 constexpr double kNoticeableShare = 0.03;
 
+// From 100 ns to 11 days, in bins 0.046% wide.
+const auto& step_axis() {
+  namespace axis = boost::histogram::axis;
+  static const axis::regular<double, axis::transform::log> bins(65536, 1e-7, 1e6);
+  return bins;
+}
+
+int64_t rank_of(double fraction, int64_t count) {
+  return std::max<int64_t>(std::llround(std::ceil(fraction * static_cast<double>(count))), 1);
+}
+
 double nearest_rank(std::span<const double> values, double fraction) {
   std::vector<double> sorted(values.begin(), values.end());
   std::ranges::sort(sorted);
-  const auto rank = static_cast<size_t>(std::ceil(fraction * static_cast<double>(sorted.size())));
-  return sorted[std::max<size_t>(rank, 1) - 1];
+  return sorted[rank_of(fraction, std::ssize(sorted)) - 1];
 }
 
 }  // namespace
 
+StepTimes::StepTimes() : histogram_(step_axis().size()) { samples_.reserve(kCapacity); }
+
 void StepTimes::add(double seconds) {
+  ++histogram_[std::clamp(step_axis().index(seconds), 0, step_axis().size() - 1)];
   if (samples_.size() == kCapacity) {
     for (size_t i = 0; i < kCapacity / 2; ++i) samples_[i] = samples_[2 * i];
     samples_.resize(kCapacity / 2);
@@ -40,7 +54,12 @@ void StepTimes::add(double seconds) {
   }
 }
 
-double StepTimes::percentile(double fraction) const { return nearest_rank(samples_, fraction); }
+double StepTimes::percentile(double fraction) const {
+  if (stride_ == 1) return nearest_rank(samples_, fraction);
+  int bin = -1;
+  for (int64_t left = rank_of(fraction, count_); left > 0;) left -= histogram_.at(++bin);
+  return step_axis().bin(bin).center();
+}
 
 std::vector<Problem> StepTimes::problems() const {
   if (total_ < kShortestWindowSeconds || count_ < kFewestSteps) {

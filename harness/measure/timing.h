@@ -9,18 +9,19 @@ namespace trainbench {
 
 class StepTimes {
  public:
-  StepTimes() { samples_.reserve(kCapacity); }
+  StepTimes();
 
   void add(double seconds);
   [[nodiscard]] bool empty() const { return count_ == 0; }
-  // Exact up to kCapacity steps, and then from an even sample of them.
+  // Exact up to kCapacity steps, and then within 0.025%, from a histogram of every step.
   [[nodiscard]] double percentile(double fraction) const;
   // A window too short to trust, drift, or a stall.
   [[nodiscard]] std::vector<Problem> problems() const;
 
  private:
   static constexpr size_t kCapacity = 8192;
-  std::vector<double> samples_;
+  std::vector<int64_t> histogram_;
+  std::vector<double> samples_;  // Every stride_-th step, in order.
   int64_t stride_ = 1;
   int64_t count_ = 0;
   double total_ = 0;

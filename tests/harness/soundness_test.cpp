@@ -29,6 +29,20 @@ TEST(StepTimes, GivePercentilesOfAnyNumberOfSteps) {
   EXPECT_NEAR(steps(100000, [](int i) { return i + 1.0; }).percentile(0.5), 50000, 20);
 }
 
+TEST(StepTimes, ShowAPeriodicStallInALongRun) {
+  // Only odd steps stall, so every sample with an even stride would miss them all.
+  const StepTimes times = steps(1000000, [](int i) { return i % 64 == 63 ? 0.5 : 0.01; });
+  EXPECT_NEAR(times.percentile(0.5), 0.01, 0.01 * 0.00025);
+  EXPECT_NEAR(times.percentile(0.99), 0.5, 0.5 * 0.00025);
+}
+
+TEST(StepTimes, AreExactInAShortRunAndTakeAnyDuration) {
+  EXPECT_EQ(steps(8192, [](int i) { return i + 1.0; }).percentile(0.99), 8111);
+  const StepTimes extremes = steps(9000, [](int i) { return i % 3 == 0 ? 1e9 : 0.0; });
+  EXPECT_LT(extremes.percentile(0.5), 1e-6);
+  EXPECT_GT(extremes.percentile(1), 1e5);
+}
+
 TEST(StepTimes, FindShortWindowsStallsAndDrift) {
   EXPECT_EQ(codes(steps(300, [](int i) { return 0.01 + (0.0001 * (i % 7)); }).problems()), "");
   EXPECT_EQ(codes(steps(30, [](int) { return 0.01; }).problems()), "short_window");
