@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Proves a GPU in under eight minutes. Run it from the bundle that scripts/bundle.sh makes.
+# The GPU acceptance test, in under eight minutes. Run it from the bundle of scripts/bundle.sh.
 #
 #   gpu-acceptance.sh [--device cuda|cpu] [--data DIR]... [--output DIR] [--seconds N] [PART...]
 #
 # Each part has a time limit, and a failure does not stop the rest. The output folder gets
-# summary.txt, which ends with what stayed unproved, log.txt and the records. The status is 0 if
-# some part passed and none failed. `--device cpu` rehearses what needs no GPU, at small sizes.
+# summary.txt, which ends with what was not verified, log.txt and the records. The status is 0 if
+# some part passed and none failed. `--device cpu` runs the parts that need no GPU, scaled down.
 set -uo pipefail
 
 bench=$(dirname "$(realpath "$0")")
@@ -15,7 +15,7 @@ device=cuda output=acceptance seconds=470 data=() parts=()
 skipped=77
 
 # Each part in its order, with its limit in seconds and what it proves. The limits only keep a hung
-# part from taking the time of the rest; together they are held to `seconds`.
+# part from taking the time of the rest; `seconds` limits the total.
 all_parts=()
 declare -A limits proves
 while read -r part limit claim; do
@@ -24,8 +24,8 @@ done <<'END'
 properties   5 cuDNN's description of the device
 ops         60 each op against float64
 replay      40 whole steps against the CPU's, replayed and in each precision
-nccl        60 gradient sums over NCCL between two GPUs
-mpi         20 gradient sums through the host
+nccl        60 allreduce over NCCL between two GPUs
+mpi         20 allreduce through the host
 parity      45 a ResNet-50 step against PyTorch's
 precisions  30 ResNet-50 in bf16 and tf32
 resume      20 checkpoints, and captured tensors
@@ -58,7 +58,7 @@ note_fallbacks() {
 measure() {
   rm -f "$output/$1.json"
   "${@:2}" --output "$output/$1.json" || return
-  # A run steps around a wrong engine or fusion with only a warning, but it is what we look for.
+  # A run avoids a wrong engine or fusion with only a warning. Here that must count as a failure.
   ! has_problem "$1" candidate_rejected || fail "the tuner rejected a candidate; see $1.json"
 }
 
@@ -79,8 +79,8 @@ capturing() {
 }
 same_tensors() { "$bin/trainbench" tensors "$scratch/$1" --against "$scratch/$2" --tolerance 0.01; }
 
-# GoogleTest exits 0 when it skips, which must not count as a pass. The tuners' tests plant their
-# faults in the emulator, so they have nothing to prove here.
+# GoogleTest exits 0 when it skips, which must not count as a pass. The tuners' tests inject their
+# faults through the emulator, so they are left out here.
 gpu_tests() {
   local log=$output/$1.txt name
   "$bin/$1" --gtest_filter='Gpu*-*Tuner.*' | tee "$log" >&2 || return
@@ -125,7 +125,7 @@ part_nccl() {
     --output - >"$output/nccl.json" || return
   (($(wc -l <"$output/nccl.json") == 1)) || fail "NCCL's log got into the record"
   grep -q '"graph": *true' "$output/nccl.json" || fail "the step was not captured"
-  # At this batch the loss scale has grown, so the 16-bit sum must take that out and put it back.
+  # At this batch the loss scale has grown, so the 16-bit allreduce must unscale and rescale.
   local mlp=(run mnist-mlp --batch-size 512 --lr 0 --steps 3 --warmup 1 --no-tune)
   capturing nccl-16bit
   on_two_gpus nccl-16bit "${mlp[@]}" "${capture[@]}" --allreduce-16bit || return 1
@@ -219,7 +219,7 @@ part_data() {
     if [[ $device == cuda ]]; then
       on_two_gpus "data-$count" "${words[@]}" && continue
       (($? == skipped)) || fail "the run on $folder did not pass"
-      unproved "NCCL on $folder: the two ranks shared one GPU, and summed through the host"
+      unproved "NCCL on $folder: the two ranks shared one GPU, and allreduced through the host"
     fi
     measure "data-$count" "${two_ranks[@]}" "$bin/trainbench" "${words[@]}" --device "$device" --comm mpi ||
       fail "the run on $folder did not pass"
@@ -264,7 +264,7 @@ fi
 # Each part runs in a process of its own, so that its limit can end it.
 if [[ -v inside ]]; then
   scratch=${ACCEPTANCE_SCRATCH:?}
-  # An earlier day's choices would keep the tuner from being tried.
+  # With cached choices from an earlier run, the tuner would not be tested.
   export TRAINBENCH_TUNING_CACHE=$scratch/tuning
   "part_$inside"
   exit
@@ -283,7 +283,7 @@ passes=0 failures=0
 for part in "${parts[@]}"; do
   echo "=== $part" >>"$output/log.txt"
   start=$SECONDS
-  # Alone, a part may take as long as all of them.
+  # A part that is run alone may use the whole time limit.
   limit=$((seconds - start))
   ((${#parts[@]} == 1 || limit < limits[$part])) || limit=${limits[$part]}
   result="no time was left; run it alone" status=124

@@ -59,7 +59,7 @@ def peer(root: Path, split: str, form: str, options: argparse.Namespace) -> Data
     loader: DataLoader[Any] = DataLoader(
         folder, options.batch_size, True, num_workers=options.threads, persistent_workers=True
     )
-    peer_rate(loader)  # Starting its workers is no part of its rate.
+    peer_rate(loader)  # Warm up, so that starting the workers is not timed.
     return loader
 
 

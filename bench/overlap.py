@@ -1,8 +1,9 @@
-"""Measures how much of the allreduce hides behind backward, on links of limited speed. Needs root.
+"""Measures how much of the allreduce overlaps with backward, on links of limited speed. Needs root.
 
 Two one-thread ranks of ResNet-50 run on two hosts made of network namespaces. For each share, the
-link is shaped so that the allreduce alone takes about that share of a step. The step is then set
-beside the model in docs/scaling.md. The exit status is 1 if, at the first share, under 70% hides.
+link is shaped so that the allreduce alone takes about that share of a step. The step time is then
+compared with the model in docs/scaling.md. The exit status is 1 if, at the first share, under 70%
+of the allreduce is overlapped.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from cluster import Cluster
 
 GRADIENT_BYTES = 4 * 25_557_032
 BACKWARD_SHARE = 2 / 3
-# Of the gradients: the last bucket, which nothing is left to hide.
+# The fraction of the gradients in the last bucket, whose allreduce cannot overlap with backward.
 TAIL_SHARE = 0.02
 TARGET = 0.7
 

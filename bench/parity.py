@@ -57,7 +57,7 @@ class SameDropout(nn.Module):
 def starting_network(model: str) -> nn.Module:
     network = torch_models.build(model)
     for name, parameter in network.named_parameters():
-        # At the usual start, PyTorch's own fp32 gradients are 2% off its float64 ones.
+        # At the default initialisation, PyTorch's own fp32 gradients are 2% off its float64 ones.
         if name.endswith("bn3.weight"):
             nn.init.constant_(parameter, 0.1)
     if model == "mnist-cnn":
@@ -66,7 +66,7 @@ def starting_network(model: str) -> nn.Module:
 
 
 def errors(options: argparse.Namespace, words: list[str], folder: Path) -> dict[str, float]:
-    """Each tensor's error as a share of how far PyTorch moved it, and the loss's."""
+    """Each tensor's error relative to PyTorch's change to it, and the loss's error."""
     torch.manual_seed(options.data_seed)
     network = starting_network(options.model)
     size = 64 if options.model == "resnet50" else None

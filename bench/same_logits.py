@@ -13,7 +13,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 IMAGE_SHAPES = {"resnet50": (3, 64, 64), "mnist-cnn": (1, 28, 28), "mnist-mlp": (1, 28, 28)}
-IMAGES = 5  # A whole batch and a short one.
+IMAGES = 5  # A full batch and a partial one.
 
 
 def logits(options: argparse.Namespace, device: str, folder: Path) -> np.ndarray:

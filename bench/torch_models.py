@@ -1,4 +1,4 @@
-"""The three models and their optimisers in PyTorch, as the peer and as the oracle."""
+"""The three models and their optimisers in PyTorch, as the speed baseline and the test oracle."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -54,7 +54,7 @@ def build(model: str) -> nn.Module:
 def optimizer(
     model: str, parameters: Iterable[nn.Parameter], rate: float, *, fastest: bool = False
 ) -> torch.optim.Optimizer:
-    """The model's default. `fastest` fuses it, or for Adadelta, which cannot be, batches it."""
+    """The model's default optimiser. `fastest` picks the fused SGD, or the foreach Adadelta."""
     listed = list(parameters)
     on_gpu = listed[0].is_cuda
     if model == "mnist-cnn":

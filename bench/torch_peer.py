@@ -47,7 +47,7 @@ def make_step(options: argparse.Namespace) -> Callable[[], None]:
         network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
     forward = torch.compile(network) if options.mode.startswith("compile") else network
     narrow = NARROW_TYPES.get(options.precision)
-    # A scaler waits for the host unless the optimiser is fused, which a graph cannot hold.
+    # GradScaler syncs with the host unless the optimiser is fused; CUDA graphs cannot capture that.
     can_scale = options.mode != "cuda-graph" or options.model != "mnist-cnn"
     scaler = torch.GradScaler(options.device, 1024, enabled=narrow == torch.float16 and can_scale)
 
@@ -100,7 +100,7 @@ def main() -> None:
 
     run(options.warmup)
     if options.device == "cuda":
-        # The workspaces that autotuning tried are no part of a step's memory.
+        # The workspaces that autotuning tried do not count towards a step's memory.
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         run(1)

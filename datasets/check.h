@@ -1,4 +1,4 @@
-// Reads a data set through: what it holds, which files are bad, and how fast it loads.
+// Reads a whole data set, and reports what it holds, which files are bad, and how fast it loads.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ struct CheckOptions {
 struct SplitFindings {
   std::string name;
   int64_t images = 0;
-  int64_t classes = 0;  // Those with an image here, and the least and the most that one has.
+  int64_t classes = 0;  // Only classes with an image in this split count, here and below.
   int64_t fewest_in_a_class = 0;
   int64_t most_in_a_class = 0;
   int64_t timed_images = 0;
@@ -38,7 +38,7 @@ struct DataFindings {
   uint32_t digest = 0;
   double open_seconds = 0;
   std::vector<SplitFindings> splits;
-  std::map<std::string, int64_t> kinds;  // Of sound photos, such as "CMYK JPEG".
+  std::map<std::string, int64_t> kinds;  // Counts of valid photos, such as "CMYK JPEG".
   std::vector<BadFile> bad_files;
   int64_t stray_files = 0;
   std::vector<std::string> stray_examples;

@@ -16,7 +16,7 @@ struct Sharding {
   [[nodiscard]] int64_t global_batch() const { return batch * ranks; }
 };
 
-// An epoch is one order, the same on all ranks, cut into global batches that the ranks share out.
+// An epoch is one order, the same on all ranks, cut into global batches that are sharded by rank.
 // Nothing is repeated or dropped to even them out: the last may leave a rank few images, or none.
 class Sampler {
  public:

@@ -1,4 +1,4 @@
-// Sums gradients over ranks while the device goes on computing.
+// Allreduces gradients while the device goes on computing.
 #pragma once
 
 #include <cstdint>
@@ -17,16 +17,16 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
-  // Starts a sum in place. All ranks start the same sums in the same order. `stream` is the
-  // back end's communication stream.
+  // Starts an in-place allreduce (a sum). All ranks must start the same ones in the same order.
+  // `stream` is the back end's communication stream.
   virtual void start(void* data, int64_t count, Element element, void* stream) = 0;
-  // Lets started sums advance, if they need the host for that.
+  // Advances the allreduces in flight, for libraries that need the host to make progress.
   virtual void poll() {}
-  // Returns once every started sum is done, or is sure to be when its stream is.
+  // Returns once every allreduce in flight is complete, or is queued on its stream.
   virtual void finish() {}
   // A failure that no call could report, or "". Safe to call from another thread.
   virtual std::string asynchronous_error() { return {}; }
-  // How data travels, as far as the library tells.
+  // The transports in use, if the library reports them.
   virtual std::string transport() { return {}; }
 };
 

@@ -84,7 +84,7 @@ void Heartbeats::run(Channel& channel) {
     while (const auto received = channel.receive()) {
       const std::scoped_lock lock(mutex_);
       peers_[received->first] = received->second;
-      // A signalled rank takes whoever stays silent for the cause.
+      // Reply at once: a signalled rank blames any rank that stays silent.
       if (received->second.is_signalled) is_urgent_ = true;
     }
     // Only this thread changes `peers_`, so it may read them without the lock.
@@ -94,7 +94,7 @@ void Heartbeats::run(Channel& channel) {
       Beat beat = own_();
       beat.serial = ++serial;
       for (const auto& [rank, peer] : peers_) {
-        // Rank 0 says goodbye first, and is answered; until then the other's silence still counts.
+        // Rank 0 sends its last beat first. Until a rank replies, it can still be reported lost.
         beat.is_last = is_closing && (rank != 0 || peer.is_last);
         channel.send(rank, beat);
       }

@@ -1,4 +1,4 @@
-// A thread that trades signs of life: every rank with rank 0, and rank 0 with every rank.
+// A thread that exchanges heartbeats: every rank with rank 0, and rank 0 with every rank.
 #pragma once
 
 #include <array>
@@ -19,9 +19,9 @@ struct Beat {
   int64_t step = 0;
   bool is_waiting = false;
   bool is_signalled = false;
-  bool may_save = false;  // A launcher kills it as soon as another rank exits.
+  bool may_save = false;  // If set, other ranks wait: their exit would get this one killed.
   bool is_last = false;
-  int exit_status = 0;  // Not 0 once the sender has given up; the texts then say why.
+  int exit_status = 0;  // Not 0 once the sender has failed; `code` and `message` then say why.
   std::array<char, 24> activity{};
   std::array<char, 32> code{};
   std::array<char, 400> message{};
@@ -38,7 +38,7 @@ class Heartbeats {
   // The latest beat of each rank that this one listens to.
   [[nodiscard]] std::map<int, Beat> peers() const;
   void send_now() { is_urgent_ = true; }
-  // Trades last beats, so that no message is left in flight when MPI ends.
+  // Exchanges last beats, so that no message is left in flight when MPI ends.
   void close();
 
  private:

@@ -1,7 +1,7 @@
-// Gradient sums round a ring of MPI messages.
+// Ring allreduce over MPI point-to-point messages.
 //
-// Open MPI's own non-blocking allreduce climbs a tree when it sums in place or has under four
-// ranks. That took twice a ring's time on two hosts, and grows with the logarithm of the ranks.
+// Open MPI's own non-blocking allreduce uses a tree when it is in place or has under four ranks.
+// On two hosts the tree takes twice as long as a ring, and its time grows with log(ranks).
 #include <algorithm>
 #include <array>
 #include <span>
@@ -14,10 +14,10 @@
 namespace trainbench {
 namespace {
 
-constexpr int64_t kLargestMessage = 1 << 18;  // Floats; so many stay in cache while they are added.
+constexpr int64_t kLargestMessage = 1 << 18;   // Floats; this many stay in cache while being added.
 constexpr int64_t kSmallestMessage = 1 << 11;  // Below it, a tree's few hops beat a ring's many.
-constexpr size_t kLanes = 8;                   // Rings that turn at once, which keeps a link full.
-constexpr size_t kTags = 32768;                // The fewest that MPI promises.
+constexpr size_t kLanes = 8;                   // Concurrent rings, to saturate the link.
+constexpr size_t kTags = 32768;                // The fewest tags that MPI guarantees.
 
 class MpiCommunicator final : public Communicator {
  public:
@@ -28,7 +28,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   void start(void* data, int64_t count, Element element, void* /*stream*/) override {
-    if (element != Element::kF32) throw std::logic_error("MPI sums only fp32");
+    if (element != Element::kF32) throw std::logic_error("the MPI allreduce takes only fp32");
     if (count < kSmallestMessage * ranks_ || ranks_ == 1) {
       check_mpi(MPI_Iallreduce(MPI_IN_PLACE, data, static_cast<int>(count), MPI_FLOAT, MPI_SUM,
                                MPI_COMM_WORLD, &trees_.emplace_back()),
@@ -42,7 +42,7 @@ class MpiCommunicator final : public Communicator {
     fill_lanes();
   }
 
-  // Open MPI moves messages only inside its own calls, and by little in each.
+  // Open MPI makes progress only inside its own calls, and only a little in each.
   void poll() override {
     constexpr int kPolls = 16;
     for (int i = 0; i < kPolls; ++i) {
@@ -63,7 +63,7 @@ class MpiCommunicator final : public Communicator {
 
   void finish() override {
     while (turning_ > 0) {
-      const Waiting waiting;  // Each message shows the watchdog progress.
+      const Waiting waiting;  // Each message counts as progress for the watchdog.
       int index = 0;
       check_mpi(MPI_Waitany(2 * kLanes, requests_.data(), &index, MPI_STATUS_IGNORE),
                 "MPI_Waitany");
@@ -79,8 +79,8 @@ class MpiCommunicator final : public Communicator {
   }
 
  private:
-  // One piece on its way. For ranks - 1 hops each rank adds to the part that it is handed and
-  // passes it on; for as many more, the finished parts go round.
+  // One piece in flight. Its first ranks - 1 hops are the reduce-scatter, in which each rank adds
+  // to the part that it receives and passes it on. The next ranks - 1 are the allgather.
   struct Lane {
     std::span<float> piece;
     int tag = 0;

@@ -1,4 +1,4 @@
-// Gradient sums through NCCL. This file is built into the CUDA module.
+// Gradient allreduce through NCCL. This file is built into the CUDA module.
 #include <nccl.h>
 
 #include <cstdio>
@@ -63,13 +63,14 @@ class TransportLog {
 
 class NcclCommunicator final : public Communicator {
  public:
-  // A lone rank's sum launches nothing, but its mean does, and is the same.
+  // With one rank, ncclSum launches no kernel. ncclAvg does, and gives the same result.
   explicit NcclCommunicator(const NcclOptions& options)
       : operation_(options.size == 1 ? ncclAvg : ncclSum) {
     ncclUniqueId id{};
     if (options.rank == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
     options.broadcast({id.internal, sizeof(id.internal)}).copy(id.internal, sizeof(id.internal));
-    // Blocking: otherwise a helper thread launches, and an event recorded next could come first.
+    // In non-blocking mode a helper thread launches the kernel, so an event recorded after the
+    // call could precede it.
     check(ncclCommInitRank(&communicator_, options.size, id, options.rank), "ncclCommInitRank");
   }
   ~NcclCommunicator() override { ncclCommDestroy(communicator_); }

@@ -188,8 +188,8 @@ std::optional<Fault> Watchdog::find_fault() {
     return own_fault_ = Fault{"nccl_error", error};
   }
   if (std::optional<Fault> lost = find_lost_rank()) return lost;
-  // Only rank 0 hears of every rank's progress. It waits a little longer for a stall than for a
-  // silent rank, which is the more telling report of the same event.
+  // Only rank 0 sees every rank's progress. It waits a little longer for a stall than for a silent
+  // rank, because a lost rank causes both, and "rank_lost" is the more useful report.
   const double limit =
       patience_seconds() + (peers_.empty() ? 0 : std::min(options_.stall_seconds / 8, 1.5));
   const bool hears_all = rank_ == 0 || peers_.empty();
@@ -197,7 +197,7 @@ std::optional<Fault> Watchdog::find_fault() {
   return std::nullopt;
 }
 
-// Short of the stall timeout, to leave the launcher time to end the job. Rank 0 acts first.
+// Less than the stall timeout, to leave the launcher time to end the job. Rank 0 acts first.
 double Watchdog::patience_seconds() const {
   const double margin = std::min(0.5 * options_.stall_seconds, 5.0);
   return options_.stall_seconds - (rank_ == 0 ? margin : (rank_ == 1 ? 0.75 : 0.5) * margin);
@@ -223,7 +223,8 @@ std::optional<Fault> Watchdog::find_lost_rank() const {
       lost->first};
 }
 
-// Such a rank waits for the checkpoint, so the launcher will not pass its signal on.
+// A signalled rank waits for the checkpoint instead of exiting, so the launcher will not signal
+// rank 0.
 std::optional<Fault> Watchdog::find_signalled_rank() const {
   if (rank_ != 0 || liveness().checkpoint_request != CheckpointRequest::kOffered)
     return std::nullopt;
@@ -253,7 +254,7 @@ Fault Watchdog::describe_stall() const {
           fmt::format("{} made no progress {}{}", describe(rank), position(beat), advice), rank};
 }
 
-// Of several, any may have taken the others with it, so none is blamed.
+// If several ranks are silent, any of them may have brought the others down, so none is blamed.
 Fault Watchdog::describe_silence(const std::vector<int>& ranks) const {
   constexpr size_t kMostNamed = 8;
   std::string names = describe(ranks.front());
@@ -270,7 +271,8 @@ std::string Watchdog::describe(int rank) const {
   return fmt::format("rank {} on {}", rank, hosts_.empty() ? host_name() : hosts_.at(rank));
 }
 
-// Rank 0 writes alone. The others go on stepping, since it may need them to finish a sum.
+// Only rank 0 writes the checkpoint. The others keep stepping, since rank 0 may need them to
+// finish an allreduce.
 void Watchdog::wait_for_save(std::unique_lock<std::mutex>& lock) {
   const auto is_saving = [&] {
     if (rank_ == 0) return liveness().checkpoint_request == CheckpointRequest::kAsked;
@@ -295,8 +297,8 @@ void Watchdog::end_after_saving(const Fault& fault, std::unique_lock<std::mutex>
 }
 
 // mpirun answers a dead rank with SIGTERM to the rest, and SIGKILL a second later or as soon as
-// one of them exits. So rank 0 writes at once, all linger, and whoever stays silent is the dead
-// one.
+// one of them exits. So rank 0 writes the record at once, and all ranks wait briefly before
+// exiting: a rank that stays silent meanwhile is the dead one.
 void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
   const Fault fault{"interrupted",
                     fmt::format("{} {} {}", describe(rank_),

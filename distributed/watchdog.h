@@ -24,16 +24,16 @@ struct WatchdogOptions {
   std::function<void()> every_few_seconds;
 };
 
-// One for a process: it takes over SIGINT and SIGTERM. Work counts as progress through liveness().
+// One per process: it takes over SIGINT and SIGTERM. Work reports its progress through liveness().
 class Watchdog {
  public:
-  // Start it before MPI, whose start can hang too.
+  // Construct it before MPI is initialised, since that can hang too.
   Watchdog(int rank, WatchdogOptions options);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  // Between these two, which all ranks call together, ranks also watch one another.
+  // Both calls are collective. Between them, ranks also watch one another.
   void attach(const World& world);
   void detach();
 

@@ -116,7 +116,7 @@ void World::sum(std::span<double> values) const {
 }
 
 void World::broadcast(std::span<std::byte> bytes) const {
-  constexpr size_t kPiece = 4 << 20;  // Each is progress, which a slow link needs to show.
+  constexpr size_t kPiece = 4 << 20;  // Each piece counts as progress, for slow links.
   for (size_t done = 0; size() > 1 && done < bytes.size(); done += kPiece) {
     const Waiting waiting;
     const auto count = static_cast<int>(std::min(kPiece, bytes.size() - done));

@@ -1,4 +1,4 @@
-// The ranks of a job, and the small exchanges that keep them in step.
+// The ranks of a job, and the small collectives that keep them synchronised.
 #pragma once
 
 #include <functional>
@@ -21,10 +21,10 @@ struct Launcher {
 
 Launcher detect_launcher();
 
-// Every member that exchanges anything must be called by all ranks.
+// Every member that communicates is collective: it must be called by all ranks.
 class World {
  public:
-  // One rank, without MPI, whose start fails on hosts that have no ssh.
+  // A single rank. It does not initialise MPI, which would fail on hosts that have no ssh.
   World();
   // Starts MPI if the launcher provides it. Throws RunError if it sees another size than announced.
   explicit World(const Launcher& launcher);
@@ -48,13 +48,13 @@ class World {
 
   void barrier() const;
   void sum(std::span<double> values) const;
-  [[nodiscard]] std::string broadcast(std::string text) const;  // From rank 0, as is the next.
+  [[nodiscard]] std::string broadcast(std::string text) const;  // Both overloads send from rank 0.
   void broadcast(std::span<std::byte> bytes) const;
   [[nodiscard]] std::vector<std::string> all_gather(const std::string& text) const;
   [[nodiscard]] std::vector<double> all_gather(double value) const;
 
-  // Runs `work`, which must exchange nothing. If it throws on any rank, all throw the error of
-  // the lowest, so that it is reported once and nobody is left waiting.
+  // Runs `work`, which must not communicate. If it throws on any rank, every rank throws the lowest
+  // such rank's error, so that the error is reported once and no rank is left waiting.
   void run_and_share_errors(const std::function<void()>& work);
   [[nodiscard]] bool has_shared_error() const { return has_shared_error_; }
 

@@ -26,7 +26,7 @@ cp -r $built/share/trainbench/* $bundle/share/trainbench/
 cp bench/{gpu-acceptance.sh,parity.py,same_logits.py,side_by_side.py,torch_models.py,torch_peer.py} $bundle/bench/
 cp LICENSE $bundle/
 
-# Open MPI loads its parts at run time. Those for special fabrics, schedulers and file systems are
+# Open MPI loads its plugins at run time. Those for special fabrics, schedulers and file systems are
 # left out, with the libraries that they would bring; NCCL carries the gradients anyway.
 mpi_path() { ompi_info --path "$1" --parsable | cut -d: -f3; }
 cp -rL "$(mpi_path pkgdatadir)" $bundle/share/openmpi

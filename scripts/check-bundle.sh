@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes the bundle, unpacks it elsewhere, and rehearses the GPU acceptance on the CPU with an
+# Makes the bundle, unpacks it elsewhere, and runs the GPU acceptance on the CPU with an
 # empty environment. As root, this machine's own Open MPI is hidden too.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh

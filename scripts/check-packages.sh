@@ -32,8 +32,8 @@ new_root() {
   shared=()
 }
 
-# inside SCRIPT: runs it there, with each pair in `shared` mounted from outside to inside. Mounts
-# and processes end with it.
+# inside SCRIPT: runs it in $system, with each pair in `shared` mounted from outside to inside.
+# Mounts and processes end with it.
 inside() {
   # shellcheck disable=SC2016
   unshare --mount --pid --fork bash -ec 'system=$1 script=$2; shift 2

@@ -86,7 +86,7 @@ std::optional<Dataset> open_cifar_folder(const fs::path& folder, const DataOptio
                                dataset);
     dataset.evaluation = read_split(place, {"test_batch.bin"}, dataset);
     if (!dataset.train && !dataset.evaluation) continue;
-    // Accuracy limits hold for the whole set, so a part of it goes by another name.
+    // Accuracy limits hold for the whole set, so a subset gets a different name.
     const bool is_whole = (!dataset.train || dataset.train->size() == 50000) &&
                           (!dataset.evaluation || dataset.evaluation->size() == 10000);
     dataset.name = is_whole ? "cifar10" : "cifar10-part";

@@ -76,7 +76,7 @@ std::shared_ptr<MemorySplit> read_split(const fs::path& folder, const std::strin
   }
   const ImageSize size{images.dims[1], images.dims[2], 1};
   if (dataset.image.channels != 0 && size != dataset.image) {
-    throw InputError("{}: its images are {}x{}, but those for training are {}x{}",
+    throw InputError("{}: its images are {}x{}, but the training images are {}x{}",
                      images_path.string(), size.height, size.width, dataset.image.height,
                      dataset.image.width);
   }
@@ -121,7 +121,7 @@ IdxArray parse_idx(const std::string& name, std::string_view contents) {
   if (std::ssize(array.values) < count) {
     throw InputError("{}: truncated: {} of {} bytes of data", name, array.values.size(), count);
   }
-  // Reading on also makes zlib verify its checksum.
+  // Reading to the end also makes zlib verify its checksum.
   if (!reader.take(1).empty()) throw InputError("{}: has more data than its header says", name);
   return array;
 }

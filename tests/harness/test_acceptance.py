@@ -52,7 +52,7 @@ def test_two_gpus_prove_the_collective():
     assert verdicts == {"nccl": "pass"}
     assert len(set(stored_record("acceptance/nccl.json")["hosts"][0]["devices"])) == 2
     assert "nccl: NCCL between hosts" in unproved
-    assert "nccl: gradient sums" not in unproved
+    assert "nccl: allreduce" not in unproved
     assert "parity: a ResNet-50 step against PyTorch's (not asked for)" in unproved
 
 

@@ -22,7 +22,7 @@ Crop random_crop(Extent photo, Random& random) {
     crop.top = std::floor(random.uniform(0, height - crop.height + 1));
     return crop;
   }
-  // A panorama gives its middle, in the widest shape allowed.
+  // Fall back to the largest centre crop whose aspect ratio is allowed, as for a panorama.
   crop.width = std::min(width, std::round(height * kMaxAspect));
   crop.height = std::min(height, std::round(width * kMaxAspect));
   crop.left = std::floor((width - crop.width) / 2);
@@ -36,7 +36,7 @@ Crop centre_crop(Extent photo, int side) {
   const auto span = [&](int length) {
     const int64_t resized = resized_short * length / photo_short;
     const double scale = length / static_cast<double>(resized);
-    // Halves go to the even neighbour, as in Python.
+    // Round half to even, as Python does.
     const double start = std::nearbyint(static_cast<double>(resized - side) / 2);
     return std::pair{start * scale, side * scale};
   };

@@ -34,7 +34,7 @@ void Pixels::reshape(const Window& window) {
   constexpr size_t kKeptBytes = size_t{32} << 20;
   window_ = window;
   const size_t needed = (row_bytes() * window.height) + kSlackBytes;
-  // One huge image must not cost its memory for the rest of the run.
+  // One huge image must not hold on to its memory for the rest of the run.
   if (needed > bytes_.size() || bytes_.size() > std::max(needed, kKeptBytes)) {
     bytes_ = std::vector<uint8_t>(needed);
   }

@@ -1,4 +1,4 @@
-// Decodes part of an image file, whose format is told by its contents and never by its name.
+// Decodes part of an image file, whose format is detected from its contents, never from its name.
 #pragma once
 
 #include <cstdint>
@@ -53,7 +53,7 @@ class Decoder {
   [[nodiscard]] virtual const char* kind() const = 0;  // Such as "CMYK JPEG".
   // The largest power of two by which decode() can divide the sides, rounding them up.
   [[nodiscard]] virtual int max_shrink() const = 0;
-  // Decodes at least `window` of the shrunken image. Call it once.
+  // Decodes at least `window` of the downscaled image. Call it once.
   virtual void decode(int shrink, const Window& window, Pixels& pixels) = 0;
 };
 

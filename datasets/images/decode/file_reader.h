@@ -9,7 +9,7 @@ namespace trainbench::photos {
 
 constexpr int64_t kMaxFileBytes = int64_t{512} << 20;
 
-// Has the kernel start on a file that will soon be read. Any error is left for that read.
+// Asks the kernel to read ahead a file that is needed soon. Any error is left for that read.
 void read_ahead(const std::string& path);
 
 class FileReader {

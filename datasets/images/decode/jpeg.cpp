@@ -15,7 +15,7 @@
 namespace trainbench::photos {
 namespace {
 
-// Encoders write about ten. Each costs a pass over the image, however few bytes it has.
+// Encoders write about ten scans. Each costs a pass over the image, however few bytes it has.
 constexpr int kMaxScans = 100;
 
 [[noreturn]] void refuse_truncated() { throw InputError("truncated: the JPEG data stops short"); }
@@ -31,8 +31,8 @@ constexpr int kMaxScans = 100;
   throw InputError("damaged or unsupported JPEG: {}", message.data());
 }
 
-// libjpeg only warns where it makes pixels up. Its other warnings, such as for padding between
-// segments, are common in sound files.
+// libjpeg only warns when it invents missing pixels. Its other warnings, such as for padding
+// between segments, are common in valid files.
 void on_message(j_common_ptr info, int level) {
   if (level >= 0) return;
   const int code = info->err->msg_code;
@@ -48,7 +48,7 @@ void on_progress(j_common_ptr info) {
   }
 }
 
-// Inks are stored inverted, as Adobe writes them and Pillow assumes.
+// CMYK values are stored inverted, as Adobe writes them and Pillow assumes.
 void inks_to_light(uint8_t* pixel, int count) {
   for (; count > 0; --count, pixel += Pixels::kPixelBytes) {
     for (int colour = 0; colour < 3; ++colour) {
@@ -59,7 +59,7 @@ void inks_to_light(uint8_t* pixel, int count) {
 
 class JpegDecoder final : public Decoder {
  public:
-  // Made anew for each file, or one that lacks its tables would borrow the previous file's.
+  // One decoder per file. Otherwise a file that lacks its tables would reuse the previous file's.
   JpegDecoder() {
     info_.err = jpeg_std_error(&errors_);
     errors_.error_exit = on_error;
@@ -73,8 +73,8 @@ class JpegDecoder final : public Decoder {
   void read_header(std::string_view contents) {
     jpeg_mem_src(&info_, reinterpret_cast<const uint8_t*>(contents.data()), contents.size());
     jpeg_read_header(&info_, TRUE);
-    // Decoding stops below the crop, so without this a cut would be noticed only by luck. Coded
-    // data never holds the end marker's bytes.
+    // Decoding stops below the crop, so without this check truncation could go unnoticed.
+    // Entropy-coded data never holds the end marker's bytes.
     const std::string_view coded = contents.substr(contents.size() - info_.src->bytes_in_buffer);
     has_end_ = coded.rfind("\xFF\xD9") != std::string_view::npos;
   }

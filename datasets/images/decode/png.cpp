@@ -33,7 +33,7 @@ class PngDecoder final : public Decoder {
     if (info_ == nullptr) throw std::bad_alloc();
     rest_ = contents;
     png_set_read_fn(png_, &rest_, on_read);
-    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // open_image() has ours.
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // open_image() checks the size.
     // Text, gamma and colour profiles change nothing here, and can inflate without bound.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
@@ -59,7 +59,7 @@ class PngDecoder final : public Decoder {
     if (std::cmp_not_equal(png_get_rowbytes(png_, info_), pixels.row_bytes())) {
       throw InputError("an unsupported kind of PNG");
     }
-    // To the last row, so that damage is found whatever the window.
+    // Decode to the last row, so that damage is found whatever the window.
     for (int pass = 0; pass < passes; ++pass) {
       for (int y = 0; y < height; ++y) {
         const bool is_wanted = y >= window.top && y < window.top + window.height;

@@ -70,7 +70,7 @@ void round_to_bytes(const float* HWY_RESTRICT line, int64_t length, uint8_t* HWY
   for (; i < length; ++i) target[i] = std::min(std::lrint(line[i]), 255L);
 }
 
-// Rows first: that pass fills whole vectors, and leaves the narrow one fewer rows to do.
+// Rows first: that pass fills whole vectors, and leaves fewer rows for the horizontal pass.
 void resize_image(const Pixels& source, const Taps& columns, const Taps& rows,
                   std::vector<float>& scratch, std::byte* target) {
   constexpr int kUnrolled = 6;

@@ -9,7 +9,8 @@
 namespace trainbench::photos {
 namespace {
 
-// Better now than hours into the run. The name alone does not settle it.
+// Refuses unreadable formats at start-up, not hours into the run. A file's extension can be wrong,
+// so its signature decides.
 void refuse_other_formats(const Index& index) {
   constexpr int64_t kSignatureBytes = 64;
   FileReader reader;
@@ -23,7 +24,7 @@ void refuse_other_formats(const Index& index) {
   }
 }
 
-// Limits differ by data set, so ImageNet is named, from its counts.
+// Limits differ by data set, so ImageNet is recognised by its class and image counts.
 bool is_imagenet(const Tree& tree) {
   return tree.classes.size() == 1000 &&
          (tree.train ? tree.train->size() == 1281167 : tree.evaluation->size() == 50000);

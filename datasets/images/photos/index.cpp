@@ -108,7 +108,7 @@ uint32_t Index::digest(uint32_t earlier) const {
     add(std::array<int64_t, 2>{folder.label, folder.images.size()});
     for (int64_t i = 0; i < folder.images.size(); ++i) add(std::string_view(folder.images[i]));
   }
-  // Names alone would not tell ImageNet from a shrunken copy of it.
+  // Names alone would not tell ImageNet from a resized copy of it.
   FileReader reader;
   const int64_t samples = std::min(size_, kSampledFiles);
   for (int64_t sample = 0; sample < samples; ++sample) {
@@ -117,7 +117,7 @@ uint32_t Index::digest(uint32_t earlier) const {
       add(reader.read(path(sample * size_ / samples), kSampledBytes));
       add(std::array{reader.file_bytes()});
     } catch (const InputError&) {
-      add(std::array{sample});  // It is named when its turn comes.
+      add(std::array{sample});  // The loader reports the file when it reads it.
     }
   }
   return sum;

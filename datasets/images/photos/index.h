@@ -22,7 +22,7 @@ class Index {
 
   [[nodiscard]] const Strays& strays() const { return strays_; }
   [[nodiscard]] const std::vector<std::string>& empty_classes() const { return empty_classes_; }
-  // Those whose names promise a format that we do not read.
+  // The images whose extensions indicate a format that we do not read.
   [[nodiscard]] std::vector<int64_t> in_other_formats() const;
   // Covers every name and label, and the size and start of a sample of the files.
   [[nodiscard]] uint32_t digest(uint32_t earlier) const;

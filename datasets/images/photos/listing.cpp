@@ -42,8 +42,8 @@ bool names_a_system_folder(std::string_view name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found";
 }
 
-// A link with an image's name is taken on trust, since whole trees are made of them. If it is
-// broken, reading it names it.
+// A link with an image's name is not followed here, since whole trees are made of links. A broken
+// one is reported when it is read.
 int type_of(DIR* folder, const dirent& entry, bool is_image) {
   if (entry.d_type == DT_LNK && is_image) return DT_REG;
   if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type;

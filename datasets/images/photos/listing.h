@@ -8,7 +8,7 @@
 
 namespace trainbench::photos {
 
-// Many short names, at four bytes each beyond their letters.
+// Many short names, with four bytes of overhead each.
 class Names {
  public:
   void add(std::string_view name);
@@ -21,7 +21,7 @@ class Names {
   std::vector<uint32_t> starts_;
 };
 
-// What was passed over.
+// The entries that were skipped.
 struct Strays {
   int64_t count = 0;
   std::vector<std::string> examples;  // The first few paths, in sorted order.
@@ -39,7 +39,7 @@ struct Listing {
 // Throws InputError if the folder cannot be read.
 Listing list_folder(const std::string& path);
 
-// Whether the name ends as those of the formats that torchvision reads and we do not.
+// Whether the name has the extension of a format that torchvision reads and we do not.
 bool names_another_format(std::string_view name);
 
 bool equals_ignoring_case(std::string_view one, std::string_view other);

@@ -20,12 +20,12 @@ struct Tools {
   Renderer renderer;
 };
 
-// One photo of the batch in hand.
+// One photo of the current batch.
 struct Slot {
   int64_t index = 0;
   bool is_done = false;
   int32_t label = kNoLabel;
-  std::string skipped;  // "PATH: cause", if it was.
+  std::string skipped;  // "PATH: cause" if the photo was skipped.
   std::exception_ptr error;
 };
 
@@ -64,7 +64,7 @@ class Loader final : public Split {
       drop_batch(lock);
       begin(request);
     }
-    // What no thread has started goes straight to the caller's buffer; the rest is copied there.
+    // Photos that no thread has started are decoded into the caller's buffer; the rest are copied.
     const size_t started = next_;
     target_ = pixels;
     for (size_t i = 0; i < started; ++i) {
@@ -162,7 +162,7 @@ class Loader final : public Split {
       std::memset(pixels, 0, image_bytes_);
       return;
     }
-    // A prime stride visits every photo once, and leaps clear of a class that is all bad.
+    // A prime stride visits every photo once, and jumps out of a class whose images are all bad.
     constexpr int64_t kStride = 2147483647;
     constexpr int64_t kMaxAttempts = 1000;
     const int64_t attempts = std::min(size(), kMaxAttempts);
@@ -192,7 +192,7 @@ class Loader final : public Split {
   std::vector<std::byte> ahead_;  // Holds a prefetched batch until load() says where it goes.
   std::vector<std::thread> workers_;
 
-  // The batch in hand. It is replaced only while no thread is busy.
+  // The current batch. It is replaced only while no thread is busy.
   std::vector<Slot> slots_;
   int64_t epoch_ = 0;
   bool is_training_ = false;

@@ -100,7 +100,7 @@ bool has_splits(const Place& top, const std::optional<Place>& train,
   return only.has_folders() || only.listing.images.size() == 0;
 }
 
-// A level too high, the whole data set would pass for one class, and be learnt perfectly.
+// If --data is one level too high, the whole data set looks like one class, and scores 100%.
 void refuse_outer_folder(const Index& index) {
   if (index.label(0) != index.label(index.size() - 1)) return;
   const std::string first = index.path(0);
