@@ -35,7 +35,7 @@ def scramble(x: torch.Tensor) -> torch.Tensor:
 
 
 class SameDropout(nn.Module):
-    """Drops the elements that trainbench does: see base/random.h and kernels/formulas.h."""
+    """Drops the elements that trainbench does: see base/random.h and graph/ops/dropout.h."""
 
     def __init__(self, rate: float, layer: int) -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/shipped.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {

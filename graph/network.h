@@ -1,72 +1,73 @@
-// A network as its author describes it: layers in order, for one image, with nothing fused.
+// A network as its author describes it: layers in order, for one example, with nothing fused.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "graph/shape.h"
+#include "graph/parameters.h"
 
 namespace trainbench {
 
-// The output of a layer, which is also that layer's index.
-using Value = int;
-constexpr Value kNoValue = -1;
+class Backward;
+class Forward;
+class Layer;
+class Network;
 
-enum class LayerKind : uint8_t {
-  kInput,
-  kConv,
-  kDense,
-  kBias,
-  kBatchNorm,
-  kRelu,
-  kAdd,
-  kMaxPool,
-  kAveragePool,
-  kDropout,
+// One use of a layer.
+struct Node {
+  std::shared_ptr<const Layer> layer;  // Null once fusion has merged it into its reader.
+  std::vector<Value> inputs;
+  Shape shape;       // Of one example's output, with no padding.
+  std::string name;  // The module's name in PyTorch's state_dict, if it has parameters.
+  Value value = kNoValue;
 };
 
-struct Layer {
-  LayerKind kind;
-  Shape shape;  // Of one image's output, with no channel padding.
-  Value input = kNoValue;
-  Value other = kNoValue;  // An add's second input.
-  std::string name;        // The module's name in PyTorch's state_dict.
-  Window window;
-  float rate = 0;
+// All that the compiler knows of a kind of layer. Each is made by a function in graph/layers/.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+  virtual void forward(Forward& f, const Node& node) const = 0;
+  virtual void backward(Backward& b, const Node& node) const = 0;
+  [[nodiscard]] virtual std::vector<Parameter> parameters(const Network& /*net*/,
+                                                          const Node& /*node*/,
+                                                          const LayoutOptions& /*options*/) const {
+    return {};
+  }
+  // By default, the node's shape with its channels padded to whole groups.
+  [[nodiscard]] virtual Shape stored_shape(const Network& net, const Node& node,
+                                           const LayoutOptions& options) const;
+  [[nodiscard]] virtual bool is_loss() const { return false; }
 };
 
-// The last layer's output is the logits.
 class Network {
  public:
-  static constexpr Value kImages = 0;
+  // Values number the nodes in this order, and seed their weights and their dropout.
+  Value append(Node node);
+  // For the passes that rewrite a network, which keep every value's number.
+  void replace(Node node) { nodes_.at(node.value) = std::move(node); }
 
-  explicit Network(const Shape& image);
-
-  Value conv(const std::string& name, Value x, int64_t channels, Window window);
-  Value conv_with_bias(const std::string& name, Value x, int64_t channels, Window window);
-  Value dense(const std::string& name, Value x, int64_t channels);
-  Value batch_norm(const std::string& name, Value x);
-  Value relu(Value x);
-  Value add(Value x, Value other);
-  Value max_pool(Value x, Window window);
-  Value average_pool(Value x);  // Over the whole image.
-  Value dropout(Value x, float rate);
-
-  [[nodiscard]] const Layer& operator[](Value value) const { return layers_.at(value); }
-  [[nodiscard]] Value size() const { return static_cast<Value>(layers_.size()); }
-  [[nodiscard]] Value logits() const { return size() - 1; }
+  [[nodiscard]] const Node& operator[](Value value) const { return nodes_.at(value); }
+  [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
+  // The value's layer, or null if that is not a T.
+  template <typename T>
+  [[nodiscard]] const T* as(Value value) const {
+    return dynamic_cast<const T*>(nodes_.at(value).layer.get());
+  }
+  // In order. A node that reads the value twice is there twice.
   [[nodiscard]] std::vector<Value> readers(Value value) const;
-  // For inference: each batch norm that alone reads a convolution becomes a bias of its name.
-  [[nodiscard]] Network with_norms_folded() const;
-  // Throws InputError, naming the layer, if one does not lead to the logits.
-  void require_all_used() const;
+  [[nodiscard]] bool has_one_reader(Value value) const { return readers(value).size() == 1; }
+  [[nodiscard]] Shape stored_shape(Value value, const LayoutOptions& options) const {
+    return nodes_.at(value).layer->stored_shape(*this, nodes_[value], options);
+  }
+
+  // For errors: "layer 'conv1', of 28x28x32".
+  [[nodiscard]] std::string describe(Value value) const;
+  // Throws InputError, naming the layer, unless the last is a loss and all others lead to it.
+  void require_whole() const;
 
  private:
-  [[nodiscard]] std::string describe(Value value) const;
-  Value append(Layer layer);
-  Value same_shape(LayerKind kind, Value x, const std::string& name = {});
-
-  std::vector<Layer> layers_;
+  std::vector<Node> nodes_;
 };
 
 }  // namespace trainbench

@@ -1,11 +1,14 @@
 #include "graph/parameters.h"
 
 #include <algorithm>
-#include <cmath>
+#include <map>
+#include <set>
 #include <stdexcept>
 #include <utility>
 
+#include "base/error.h"
 #include "base/random.h"
+#include "graph/network.h"
 
 namespace trainbench {
 namespace {
@@ -32,39 +35,10 @@ void for_each_element(const Parameter& p, Visit visit) {
   }
 }
 
-std::optional<SpaceToDepth> stem_blocks(const Network& network, const LayoutOptions& options) {
-  const Layer& stem = network[ParameterLayout::kStem];
-  if (!options.pad_images || stem.kind != LayerKind::kConv ||
-      stem.window.stride != SpaceToDepth::kBlock || network.readers(Network::kImages).size() != 1 ||
-      network[Network::kImages].shape.c > SpaceToDepth::kColours)
-    return std::nullopt;
-  return SpaceToDepth{stem.window};
-}
-
-Shape stored_images(const Network& network, const LayoutOptions& options) {
-  Shape shape = network[Network::kImages].shape;
-  // Padding one channel to eight would multiply a first dense layer's work by eight.
-  if (network[1].kind == LayerKind::kDense) return {.c = round_up(shape.elements(), kChannelGroup)};
-  if (options.pair_image_channels) shape.c = round_up(shape.c, 2);
-  if (options.pad_images) shape.c = round_up(shape.c, kChannelGroup);
-  return shape;
-}
-
-std::vector<float> initial_values(const Network& network, const ParameterLayout& layout,
-                                  const Parameter& p, Random random) {
-  std::vector<float> values(p.elements());
-  const Layer& layer = network[p.layer];
-  if (layer.kind == LayerKind::kBatchNorm) {
-    std::ranges::fill(values, p.role == Role::kWeight || p.role == Role::kRunningVar ? 1.0F : 0.0F);
-  } else if (p.is_matrix() && network[p.layer + 1].kind != LayerKind::kBias) {
-    const float deviation = std::sqrt(2 / static_cast<float>(p.dims.front() * p.taps));
-    std::ranges::generate(values, [&] { return deviation * random.normal(); });
-  } else {
-    const Parameter& matrix = p.is_matrix() ? p : layout.find(layer.input, Role::kWeight);
-    const double bound = 1 / std::sqrt(matrix.channels * matrix.taps);
-    std::ranges::generate(values, [&] { return random.uniform(-bound, bound); });
-  }
-  return values;
+float draw(const Init& init, Random& random) {
+  if (init.kind == Init::kNormal) return static_cast<float>(init.scale) * random.normal();
+  return static_cast<float>(init.kind == Init::kUniform ? random.uniform(-init.scale, init.scale)
+                                                        : init.scale);
 }
 
 }  // namespace
@@ -80,16 +54,18 @@ std::vector<float> Parameter::load(std::span<const float> flat) const {
 }
 
 ParameterLayout::ParameterLayout(const Network& network, const LayoutOptions& options)
-    : stem_blocks_(stem_blocks(network, options)) {
-  network.require_all_used();
-  stored_shapes_.push_back(stem_blocks_ ? stem_blocks_->input(network[Network::kImages].shape)
-                                        : stored_images(network, options));
-  for (Value value = 1; value < network.size(); ++value) {
-    stored_shapes_.push_back(network[value].shape);
-    stored_shapes_.back().c = round_up(network[value].shape.c, kChannelGroup);
+    : options_(options) {
+  network.require_whole();
+  std::set<std::string> names;
+  for (auto node = network.nodes().rbegin(); node != network.nodes().rend(); ++node) {
+    for (const Parameter& parameter : node->layer->parameters(network, *node, options)) {
+      if (!names.insert(parameter.name).second)
+        throw InputError("two layers are named '{}'", node->name);
+      parameters_.emplace_back(parameter).layer = node->value;
+    }
   }
-  for (Value value = network.logits(); value > 0; --value) describe(network, value);
-  place(options.bucket_elements);
+  if (parameters_.empty()) throw InputError("the network has no parameters");
+  place();
 }
 
 const Parameter& ParameterLayout::find(Value layer, Role role) const {
@@ -99,45 +75,7 @@ const Parameter& ParameterLayout::find(Value layer, Role role) const {
   throw std::logic_error("layer " + std::to_string(layer) + " lacks a parameter");
 }
 
-void ParameterLayout::describe(const Network& network, Value value) {
-  const Layer& layer = network[value];
-  const Shape input = network[layer.input].shape;
-  const Shape stored_input = stored_shapes_[layer.input];
-  const auto add = [&](const char* suffix, Role role) -> Parameter& {
-    return parameters_.emplace_back(Parameter{.name = layer.name + suffix,
-                                              .dims = {layer.shape.c},
-                                              .layer = value,
-                                              .role = role,
-                                              .stored = {.n = stored_shapes_[value].c}});
-  };
-  if (layer.kind == LayerKind::kConv) {
-    const int64_t size = layer.window.size;
-    Parameter& p = add(".weight", Role::kWeight);
-    p.dims = {layer.shape.c, input.c, size, size};
-    p.channels = input.c;
-    p.taps = size * size;
-    p.stored_channels = stored_input.c;
-    p.blocks = blocks(value);
-    const int64_t stored_size = p.blocks ? p.blocks->window().size : size;
-    p.stored = {p.stored.n, stored_size, stored_size, stored_input.c};
-  } else if (layer.kind == LayerKind::kDense) {
-    Parameter& p = add(".weight", Role::kWeight);
-    p.dims = {layer.shape.c, input.elements()};
-    p.channels = input.c;
-    p.taps = input.pixels();
-    p.stored_channels = layer.input == Network::kImages ? input.c : stored_input.c;
-    p.stored.c = stored_input.elements();
-  } else if (layer.kind == LayerKind::kBias) {
-    add(".bias", Role::kBias);
-  } else if (layer.kind == LayerKind::kBatchNorm) {
-    add(".weight", Role::kWeight);
-    add(".bias", Role::kBias);
-    add(".running_mean", Role::kRunningMean);
-    add(".running_var", Role::kRunningVar);
-  }
-}
-
-void ParameterLayout::place(int64_t bucket_elements) {
+void ParameterLayout::place() {
   const auto put = [](Parameter& parameter, int64_t& cursor) {
     parameter.offset = cursor;
     cursor += round_up(parameter.stored.elements(), kAlignmentElements);
@@ -161,18 +99,21 @@ void ParameterLayout::place(int64_t bucket_elements) {
       // The first bucket is small, so that the network starts early. Later ones shrink again,
       // since nothing hides the last one's allreduce.
       const size_t shrink = buckets_.empty() ? 4 : std::min<size_t>(buckets_.size() / 2, 3);
-      if (cursor - begin >= bucket_elements >> shrink) close_bucket();
+      if (cursor - begin >= options_.bucket_elements >> shrink) close_bucket();
     }
   }
   close_bucket();
 }
 
-Weights initial_weights(const Network& network, const ParameterLayout& layout, uint64_t seed) {
+Weights initial_weights(const ParameterLayout& layout, uint64_t seed) {
   Weights weights(layout);
-  const Random random = Random(seed).fork(kWeightStream);
-  for (const Parameter& parameter : layout.parameters()) {
-    parameter.store(initial_values(network, layout, parameter, random.fork(parameter.layer)),
-                    weights.buffer_of(parameter));
+  std::map<Value, Random> streams;  // A layer's parameters draw from one stream, in turn.
+  for (const Parameter& p : layout.parameters()) {
+    Random& random =
+        streams.try_emplace(p.layer, Random(seed).fork(kWeightStream).fork(p.layer)).first->second;
+    const std::span<float> flat = weights.buffer_of(p);
+    for_each_element(p,
+                     [&](int64_t /*index*/, int64_t place) { flat[place] = draw(p.init, random); });
   }
   return weights;
 }

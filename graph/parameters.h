@@ -6,17 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "graph/network.h"
+#include "graph/shape.h"
 
 namespace trainbench {
+
+class Network;
+
+// The output of a layer, which is also that layer's index in its network.
+using Value = int;
+constexpr Value kNoValue = -1;
+
+// The distribution that a parameter starts from.
+struct Init {
+  enum Kind : uint8_t { kConstant, kNormal, kUniform } kind = kConstant;
+  double scale = 0;  // The constant, the standard deviation, or the bound on either side of zero.
+};
 
 enum class Role : uint8_t { kWeight, kBias, kRunningMean, kRunningVar };
 
 struct Parameter {
   std::string name;           // In PyTorch's state_dict.
   std::vector<int64_t> dims;  // PyTorch's.
-  Value layer;
   Role role;
+  Init init;
   // PyTorch holds outputs x channels x taps. Stored, it is outputs x taps x channels, with each
   // pixel and each output's row padded with zeros, which their zero gradients keep at zero.
   int64_t channels = 1;
@@ -24,6 +36,7 @@ struct Parameter {
   int64_t stored_channels = 1;
   Shape stored;
   std::optional<SpaceToDepth> blocks;  // If set, it orders the taps.
+  Value layer = kNoValue;              // This and the next are set by the layout.
   int64_t offset = 0;                  // In elements.
 
   [[nodiscard]] int64_t elements() const { return dims.front() * channels * taps; }
@@ -53,8 +66,7 @@ struct LayoutOptions {
 // The layout depends on neither batch nor fusion, so all of a model's programs share it.
 class ParameterLayout {
  public:
-  static constexpr Value kStem = 1;
-
+  // Throws InputError, naming the layer, if the network is malformed.
   ParameterLayout(const Network& network, const LayoutOptions& options);
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
@@ -62,19 +74,12 @@ class ParameterLayout {
   [[nodiscard]] const Parameter& find(Value layer, Role role) const;
   [[nodiscard]] int64_t trained_elements() const { return buckets_.back().end; }
   [[nodiscard]] int64_t statistics_elements() const { return statistics_elements_; }
-  // One image's share of a value, padded as it is stored.
-  [[nodiscard]] Shape stored_shape(Value value) const { return stored_shapes_.at(value); }
-  // How a convolution's input and filter are rearranged. Only the stem's can be.
-  [[nodiscard]] std::optional<SpaceToDepth> blocks(Value conv) const {
-    return conv == kStem ? stem_blocks_ : std::nullopt;
-  }
+  [[nodiscard]] const LayoutOptions& options() const { return options_; }
 
  private:
-  void describe(const Network& network, Value value);
-  void place(int64_t bucket_elements);
+  void place();
 
-  std::optional<SpaceToDepth> stem_blocks_;
-  std::vector<Shape> stored_shapes_;
+  LayoutOptions options_;
   std::vector<Parameter> parameters_;
   std::vector<BucketRange> buckets_;
   int64_t statistics_elements_ = 0;
@@ -96,7 +101,7 @@ struct Weights {
   }
 };
 
-// torchvision's and PyTorch's initial distributions. The values do not depend on the padding.
-Weights initial_weights(const Network& network, const ParameterLayout& layout, uint64_t seed);
+// The values do not depend on the padding.
+Weights initial_weights(const ParameterLayout& layout, uint64_t seed);
 
 }  // namespace trainbench

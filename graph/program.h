@@ -2,27 +2,30 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "graph/ops.h"
+#include "graph/ops/list.h"
+#include "graph/step_state.h"
 
 namespace trainbench {
 
 // The buffers of a run. All programs of one model share them.
 enum class Region : uint8_t {
   kArena,  // Activations and their gradients, placed by the memory plan.
-  kInput,  // StepControls, labels, then pixels, so that one copy stages a step.
+  kInput,  // StepControls, then the named inputs, so that one copy stages a step.
   kState,
   kWeights,
   kWeights16Bit,
   kGradients,
   kGradients16Bit,
-  kMoment,
-  kSecondMoment,
+  kFirstSlot,  // The optimiser's state.
+  kSecondSlot,
   kStatistics,  // Batch norm's running means and variances.
 };
 constexpr size_t kRegionCount = 10;
+inline constexpr std::array kSlotRegions = {Region::kFirstSlot, Region::kSecondSlot};
 constexpr int64_t kTensorAlignment = 256;
 
 struct Tensor {
@@ -34,7 +37,7 @@ struct Tensor {
   [[nodiscard]] int64_t bytes() const { return shape.elements() * size_of(type); }
 };
 
-// Gradients that can be summed over ranks once the first `ready_after` ops have run.
+// Gradients that are ready for their allreduce once the first `ready_after` ops have run.
 struct Bucket {
   TensorId gradients;
   size_t ready_after;
@@ -52,12 +55,11 @@ struct Program {
   std::vector<Bucket> buckets;
   std::vector<FusedForm> fused_forms;
   size_t backward_begin = 0;
-  size_t update_begin = 0;  // From here on, ops need the gradients summed over ranks.
+  size_t update_begin = 0;  // From here on, ops need every allreduce to be done.
   TensorId controls = kNone;
   TensorId state = kNone;
-  TensorId labels = kNone;
-  TensorId pixels = kNone;
-  TensorId logits = kNone;
+  std::map<std::string, TensorId> inputs;   // What the data set stages, by name.
+  std::map<std::string, TensorId> outputs;  // What can be read after a forward pass.
   // Only Backend::write changes the weights, so a back end may keep what it derives from them.
   bool has_fixed_weights = false;
   std::array<int64_t, kRegionCount> region_bytes{};

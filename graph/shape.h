@@ -32,6 +32,9 @@ struct Shape {
 
   [[nodiscard]] constexpr int64_t pixels() const { return n * h * w; }
   [[nodiscard]] constexpr int64_t elements() const { return pixels() * c; }
+  constexpr bool operator!=(const Shape& other) const {
+    return n != other.n || h != other.h || w != other.w || c != other.c;
+  }
 };
 
 // The square window of a convolution or a pool.
@@ -39,9 +42,13 @@ struct Window {
   int size = 1;
   int stride = 1;
   int pad = 0;
+  // For a pool, as PyTorch's ceil_mode: a last window may hang over the end, if it starts inside.
+  bool ceil = false;
 
+  [[nodiscard]] constexpr bool is_valid() const { return size > 0 && stride > 0 && pad >= 0; }
   [[nodiscard]] constexpr int64_t output(int64_t input) const {
-    return (input + pad + pad - size + stride) / stride;
+    const int64_t count = (input + pad + pad - size + stride + (ceil ? stride - 1 : 0)) / stride;
+    return ceil && (count - 1) * stride >= input + pad ? count - 1 : count;
   }
   [[nodiscard]] constexpr Shape output(const Shape& input) const {
     return {input.n, output(input.h), output(input.w), input.c};

@@ -44,21 +44,4 @@ constexpr float initial_loss_scale(int64_t global_batch, int64_t ranks) {
   return scale;
 }
 
-// PyTorch's defaults.
-constexpr float kNormEpsilon = 1e-5F;
-constexpr float kNormMomentum = 0.1F;
-constexpr float kAdadeltaRho = 0.9F;
-constexpr float kAdadeltaEpsilon = 1e-6F;
-
-enum class OptimizerKind : uint8_t { kSgd, kAdadelta };
-
-struct Optimizer {
-  OptimizerKind kind = OptimizerKind::kSgd;
-  float momentum = 0;
-  float weight_decay = 0;
-};
-
-// An argmax entry for a window whose maximum the ReLU zeroed: no input gets its gradient.
-constexpr uint8_t kNoArgmax = 255;
-
 }  // namespace trainbench

@@ -9,7 +9,7 @@
 #include "base/system/files.h"
 #include "base/text/console.h"
 #include "datasets/images/photos/tree.h"
-#include "graph/compiler/fold.h"
+#include "graph/compiler/fusion/fold.h"
 #include "harness/measure/assessment.h"
 #include "harness/measure/inference.h"
 #include "harness/measure/profile.h"
@@ -81,7 +81,7 @@ Job& open_job(Session& session, const RunOptions& options, const Device& device)
 
 StoredWeights starting_weights(const Job& job) {
   if (!job.options.weights.empty()) return load_weights(job.options.weights, job.stored_layout);
-  return {initial_weights(job.stored_network, job.stored_layout, job.options.seed)};
+  return {initial_weights(job.stored_layout, job.options.seed)};
 }
 
 // Rank 0's weights go to every rank.

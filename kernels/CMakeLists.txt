@@ -1,5 +1,4 @@
-trainbench_library(kernels SOURCES ceilings.cpp cuda_loader.cpp resolve.cpp
-  LINKS tb_graph ${CMAKE_DL_LIBS})
+trainbench_library(kernels FOLDERS . LINKS tb_graph ${CMAKE_DL_LIBS})
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 # Debian's package files for these two ask for OpenCL and for libraries that it does not ship.
@@ -8,11 +7,10 @@ find_library(ONEDNN_LIBRARY dnnl REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 
-set(hot_sources cpu/ops.cpp cpu/row_kernels.cpp cpu/conv/direct.cpp cpu/conv/direct_weight_gradient.cpp
-  cpu/conv/panels.cpp cpu/conv/product.cpp cpu/conv/transforms.cpp cpu/conv/weight_gradient.cpp
-  cpu/conv/winograd.cpp)
+trainbench_sources(hot_sources cpu/conv cpu/ops)
+list(REMOVE_ITEM hot_sources cpu/conv/onednn.cpp)
 trainbench_library(cpu
-  SOURCES cpu/backend.cpp cpu/conv/onednn.cpp cpu/thread_pool.cpp cpu/workers.cpp ${hot_sources}
+  FOLDERS cpu cpu/conv cpu/ops
   LINKS tb_kernels OpenMP::OpenMP_CXX ${ONEDNN_LIBRARY} ${HIGHWAY_LIBRARY})
 target_include_directories(tb_cpu SYSTEM PUBLIC ${ONEDNN_INCLUDE_DIR} ${HIGHWAY_INCLUDE_DIR})
 # Highway includes a kernel's file again for each instruction set.
@@ -31,7 +29,7 @@ if(NOT TRAINBENCH_SANITIZE)
 endif()
 
 trainbench_library(reference
-  FOLDERS cases reference
+  FOLDERS cases reference reference/ops
   LINKS tb_kernels)
 
 if(TRAINBENCH_HAS_CUDA)

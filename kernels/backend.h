@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -12,7 +11,7 @@
 #include <vector>
 
 #include "base/system/libraries.h"
-#include "graph/program.h"
+#include "kernels/binding.h"
 
 namespace trainbench {
 
@@ -29,24 +28,7 @@ constexpr DataType storage_type(Precision precision) {
 
 // Device memory. It must not outlive its back end.
 using Buffer = std::shared_ptr<std::byte>;
-// Queues work on the device, and may return before it has run.
-using Launch = std::function<void()>;
 
-// A program with the device address of each of its tensors.
-struct Binding {
-  const Program& program;
-  std::vector<void*> addresses;
-
-  template <typename T = void>
-  [[nodiscard]] T* at(TensorId id) const {
-    return id == kNone ? nullptr : static_cast<T*>(addresses[id]);
-  }
-  [[nodiscard]] const Shape& shape(TensorId id) const { return program.tensors[id].shape; }
-  [[nodiscard]] DataType type(TensorId id) const { return program.tensors[id].type; }
-};
-
-// Tuning times the candidates for each convolution, and overwrites its operands.
-enum class Tuning : uint8_t { kOff, kOn };
 enum class Lane : uint8_t { kCompute, kSide, kCommunication };
 enum class Phase : uint8_t { kInput, kCompute, kAllreduce, kUpdate };
 using PhaseSeconds = std::array<double, 4>;

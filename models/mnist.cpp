@@ -1,26 +1,32 @@
 // The two small MNIST classifiers.
 #include <cmath>
 
+#include "graph/layers/activation.h"
+#include "graph/layers/conv.h"
+#include "graph/layers/dropout.h"
+#include "graph/layers/loss.h"
 #include "models/model.h"
 
 namespace trainbench {
 namespace {
 
-Network build_cnn(const Shape& image, int64_t classes) {
-  Network net(image);
-  Value x = net.relu(net.conv_with_bias("conv1", Network::kImages, 32, {.size = 3}));
-  x = net.relu(net.conv_with_bias("conv2", x, 64, {.size = 3}));
-  x = net.dropout(net.max_pool(x, {.size = 2, .stride = 2}), 0.25F);
-  x = net.dropout(net.relu(net.dense("fc1", x, 128)), 0.5F);
-  net.dense("fc2", x, classes);
+Network build_cnn(const Task& task) {
+  Network net;
+  Value x = images(net, task.image, task.pixels);
+  x = relu(net, conv(net, "conv1", x, 32, {.size = 3}));
+  x = relu(net, conv(net, "conv2", x, 64, {.size = 3}));
+  x = dropout(net, max_pool(net, x, {.size = 2, .stride = 2}), 0.25F);
+  x = dropout(net, relu(net, dense(net, "fc1", x, 128)), 0.5F);
+  cross_entropy(net, dense(net, "fc2", x, task.classes), task.label_smoothing);
   return net;
 }
 
-Network build_mlp(const Shape& image, int64_t classes) {
-  Network net(image);
-  Value x = net.relu(net.dense("fc1", Network::kImages, 128));
-  x = net.relu(net.dense("fc2", x, 64));
-  net.dense("fc3", x, classes);
+Network build_mlp(const Task& task) {
+  Network net;
+  Value x = images(net, task.image, task.pixels);
+  x = relu(net, dense(net, "fc1", x, 128));
+  x = relu(net, dense(net, "fc2", x, 64));
+  cross_entropy(net, dense(net, "fc3", x, task.classes), task.label_smoothing);
   return net;
 }
 
@@ -37,7 +43,7 @@ Model mnist_mlp() {
           .deviation = {1, 1, 1},
           .cpu_batch = 64,
           .gpu_batch = 64,
-          .optimizer = {OptimizerKind::kSgd, 0.9F, 1e-4F},
+          .optimizer = Sgd{.momentum = 0.9F, .weight_decay = 1e-4F},
           .learning_rate = 0.05,
           .epochs = 20,
           .scale = [](int64_t) { return 1.0; },
@@ -51,7 +57,7 @@ Model mnist_cnn() {
   model.build = build_cnn;
   model.mean.fill(0.1307F);
   model.deviation.fill(0.3081F);
-  model.optimizer = {OptimizerKind::kAdadelta};
+  model.optimizer = Adadelta();
   model.learning_rate = 1;
   model.epochs = 14;
   model.decay = [](int64_t epoch) { return std::pow(0.7, epoch); };

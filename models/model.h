@@ -1,14 +1,21 @@
-// The networks that trainbench trains, each with its default recipe.
+// What a model's file gives: its network, the data that it is known on, and its default recipe.
 #pragma once
 
 #include <array>
 #include <string_view>
-#include <vector>
 
-#include "graph/network.h"
-#include "graph/step_state.h"
+#include "graph/layers/images.h"
+#include "graph/optimizer.h"
 
 namespace trainbench {
+
+// What a run's data and options decide about the network.
+struct Task {
+  Shape image;
+  int64_t classes;
+  PixelFormat pixels;
+  float label_smoothing = 0;
+};
 
 // Each rises with a release that changes the model's speed on that device, so that figures from
 // before and after it never share a series, and every other series goes on.
@@ -20,7 +27,7 @@ struct Revisions {
 struct Model {
   std::string_view name;
   Revisions revisions;
-  Network (*build)(const Shape& image, int64_t classes);
+  Network (*build)(const Task& task);
 
   // The data set that the model is known on, which synthetic data imitates.
   Shape image;
@@ -41,15 +48,7 @@ struct Model {
   double (*decay)(int64_t epoch);
 };
 
-Model resnet50();
-Model mnist_cnn();
-Model mnist_mlp();
-
-std::vector<Model> all_models();
-// Ignores letter case, and `-` and `_`. Throws InputError.
-Model find_model(std::string_view name);
-
-// A ResNet v1.5 bottleneck block, named as in torchvision.
-Value bottleneck(Network& net, const std::string& name, Value x, int64_t width, int stride);
+// A model of 224x224 photos in 1,000 classes, trained as by Goyal et al., 2017.
+Model imagenet_model(std::string_view name, Revisions revisions, Network (*build)(const Task&));
 
 }  // namespace trainbench

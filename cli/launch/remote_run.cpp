@@ -4,7 +4,7 @@
 #include "base/text/time.h"
 #include "cli/commands.h"
 #include "cli/identity.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 

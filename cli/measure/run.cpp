@@ -9,7 +9,7 @@
 #include "datasets/dataset.h"
 #include "harness/capture/settings.h"
 #include "harness/state/checkpoint.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {

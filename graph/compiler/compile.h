@@ -1,20 +1,11 @@
 // Turns a network into a Program.
 #pragma once
 
-#include <array>
-
-#include "graph/compiler/fuse.h"
+#include "graph/compiler/fusion/fuse.h"
 #include "graph/parameters.h"
 #include "graph/program.h"
 
 namespace trainbench {
-
-// How staged pixels become the network's input: pixel * scale + shift, by colour.
-struct PixelFormat {
-  DataType type = DataType::kU8;
-  std::array<float, 4> scale = {1, 1, 1, 1};
-  std::array<float, 4> shift = {};
-};
 
 // The choices that change a step's speed or memory, and not its meaning.
 struct Schedule {
@@ -28,12 +19,10 @@ struct CompileOptions {
   int64_t batch = 1;  // 0 gives the step of a rank with no images: it adds zeros, and updates.
   bool training = true;
   DataType type = DataType::kF32;  // Of activations. fp16 also turns loss scaling on.
-  PixelFormat pixels;
   Optimizer optimizer;
   Schedule schedule;
-  bool allreduce_16bit = false;    // Buckets are summed over ranks in `type`.
-  float label_smoothing = 0;       // In training only, so that evaluation losses stay comparable.
-  bool has_fixed_weights = false;  // No program of the model updates them.
+  bool allreduce_16bit = false;             // Buckets go through their allreduce in `type`.
+  bool has_fixed_weights = false;           // No program of the model updates them.
   float first_loss_scale = kBaseLossScale;  // In fp16.
 };
 

@@ -52,11 +52,9 @@ std::string describe(const Program& program, const Op& op) {
                        conv->input.c, conv->window.size, conv->window.size, conv->window.stride,
                        conv->outputs);
   }
-  Accesses all = accesses(op);
-  all.reads.insert(all.reads.end(), all.writes.begin(), all.writes.end());
   const auto shape_of = [&](TensorId id) { return program.tensors[id].shape; };
   const Shape largest = shape_of(
-      std::ranges::max(all.reads, {}, [&](TensorId id) { return shape_of(id).elements(); }));
+      std::ranges::max(operands(op), {}, [&](TensorId id) { return shape_of(id).elements(); }));
   return fmt::format("{} {}x{}x{}", name(op), largest.h, largest.w, largest.c);
 }
 

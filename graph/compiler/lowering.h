@@ -1,67 +1,52 @@
-// The state that the forward, backward and update passes of one compilation share.
+// What every pass of one compilation has: the fused network, its tensors, and the program so far.
 #pragma once
 
-#include <vector>
+#include <any>
+#include <typeindex>
 
 #include "graph/compiler/compile.h"
 
 namespace trainbench {
 
-// What the forward pass leaves for a value.
-struct Lowered {
-  TensorId tensor = kNone;
-  Affine prologue;       // If set, the value is never stored: it is relu(prologue(tensor)).
-  TensorId sum = kNone;  // By channel, if the convolution that made the value emitted them.
-  TensorId square_sum = kNone;
-  TensorId route = kNone;             // An activation's mask or argmax.
-  std::optional<Activate> recompute;  // Makes the value again, lacking only its outputs.
-  std::optional<Activate> deferred;   // The value's first reader does this, and stores the result.
-  Norm norm;                          // For a batch-norm layer.
-  const Stage* stage = nullptr;
-};
-
 struct Lowering {
-  const Network& network;
+  Lowering(const Network& unfused, const ParameterLayout& parameters, CompileOptions chosen);
+
+  Network network;
   const ParameterLayout& layout;
   CompileOptions options;
-  std::vector<Stage> stages;
-  std::vector<Lowered> values;
   Program program;
+  std::vector<TensorId> tensors;  // Of each value, once the forward pass has made it.
 
   [[nodiscard]] bool is_16bit() const { return options.type != DataType::kF32; }
+  // As it is stored, for the whole batch.
   [[nodiscard]] Shape shape(Value value) const;
-  [[nodiscard]] ConvShape conv_shape(Value conv) const;
-  [[nodiscard]] bool is_norm(Value layer) const;
-  [[nodiscard]] bool has_one_reader(Value value) const;
-  // Whether the layer suits cuDNN's fused engines, and the schedule allows it this form.
-  [[nodiscard]] bool may_fuse(Value layer, Form form) const;
-  // Whether the stage is relu(norm(x)) and only a convolution reads it.
-  [[nodiscard]] bool only_feeds_conv(const Stage& stage) const;
-  // Whether it is a strided 1x1 convolution, and the second of its input's two readers.
-  [[nodiscard]] bool is_strided_shortcut(Value layer) const;
-  // Whether a convolution that reads the activation first could take its gradient.
-  [[nodiscard]] bool suits_epilogue(const Stage& stage) const;
-  // Whether its first reader applies this activation as it loads.
-  [[nodiscard]] bool is_prologue(const Stage& stage) const;
-  // Whether its first reader's data gradient also takes this activation's gradient.
-  [[nodiscard]] bool has_fused_gradient(const Stage& stage) const;
+  [[nodiscard]] TensorId input(const Node& node, size_t index = 0) const {
+    return tensors[node.inputs[index]];
+  }
+  // Whether the value's reader may write over it, since no other layer reads its tensor.
+  [[nodiscard]] bool is_last_use(Value value) const;
+  // What a layer leaves for its backward pass, or for a neighbour that it is fused with.
+  template <typename Notes>
+  Notes& notes(Value value) {
+    return std::any_cast<Notes&>(notes_.try_emplace({value, typeid(Notes)}, Notes()).first->second);
+  }
 
-  TensorId activation(const Shape& shape);
-  TensorId mask(const Shape& shape);
-  TensorId by_channel(Value value, DataType type = DataType::kF32);
+  // A new tensor in the arena, of the activations' type.
+  TensorId activation(const Shape& shape) { return program.add({shape, options.type}); }
+  // One with a number for each of the value's channels.
+  TensorId by_channel(Value value, DataType type = DataType::kF32) {
+    return program.add({{.c = shape(value).c}, type});
+  }
   TensorId range(Region region, int64_t begin, int64_t end);
   // In the type that ops use: matrices follow the activations, and vectors stay in fp32.
   TensorId parameter(Value layer, Role role);
-  TensorId gradient(Value layer, Role role);
-  // For the op that is emitted next.
-  void note_fused(Value conv, Form form);
   void emit(const Op& op) { program.ops.push_back(op); }
-};
 
-// Returns the gradient of the logits when training.
-TensorId lower_forward(Lowering& lowering);
-void lower_backward(Lowering& lowering, TensorId d_logits);
-// Makes the next bucket's gradients ready to be summed over ranks.
-void lower_bucket(Lowering& lowering);
+ protected:
+  std::map<Value, Value> aliases_;  // Values whose tensor is another's.
+
+ private:
+  std::map<std::pair<Value, std::type_index>, std::any> notes_;
+};
 
 }  // namespace trainbench

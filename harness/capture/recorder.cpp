@@ -53,11 +53,12 @@ class TensorRecorder::Snapshot {
  private:
   std::pair<std::vector<int64_t>, std::vector<float>> read(const Source& source,
                                                            const Program& program, int64_t images) {
-    if (source.name == kLabels) return {{images}, memory_.read(program.tensors[program.labels])};
+    if (source.name == kLabels)
+      return {{images}, memory_.read(program.tensors[program.inputs.at("labels")])};
     if (source.name == kImages) {
       const ImageSize& size = job_.data.image;
       return {{images, size.height, size.width, size.channels},
-              memory_.read(program.tensors[program.pixels])};
+              memory_.read(program.tensors[program.inputs.at("pixels")])};
     }
     if (source.parameter == nullptr) {
       return {{},
@@ -137,7 +138,7 @@ void TensorRecorder::list_sources() {
   for (const Parameter& p : backwards) {
     if (p.is_trained()) add({"gradient/" + p.name, "gradients", Region::kGradients, &p});
   }
-  for (const Moment& moment : moments_of(job_.compile.optimizer.kind)) {
+  for (const Moment& moment : moments_of(job_.compile.optimizer)) {
     for (const Parameter& p : backwards) {
       if (p.is_trained()) add({moment.name_for(p), "optimizer_variables", moment.region, &p});
     }

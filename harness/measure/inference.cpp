@@ -21,7 +21,7 @@ constexpr int64_t kMaxPredictionBytes = int64_t{2} << 30;
 class HeldBatch final : public Split {
  public:
   explicit HeldBatch(const Job& job)
-      : image_bytes_(job.data.image.elements() * size_of(job.compile.pixels.type)),
+      : image_bytes_(job.data.image.elements() * size_of(job.task.pixels.type)),
         labels_(job.sharding.batch),
         pixels_(labels_.size() * image_bytes_) {
     for (int64_t i = 0; i < job.sharding.batch; ++i) indices.push_back(i % job.timed_split->size());
@@ -120,10 +120,11 @@ void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t t
     std::vector<float> own_labels;
     if (count > 0) {
       const Program& program = trainer.program({count, false});
-      const std::vector<float> padded = trainer.memory().read(program.tensors[program.logits]);
+      const std::vector<float> padded =
+          trainer.memory().read(program.tensors[program.outputs.at("logits")]);
       for (auto row = padded.begin(); row != padded.end(); row += std::ssize(padded) / count)
         own_logits.insert(own_logits.end(), row, row + job.data.classes);
-      own_labels = trainer.memory().read(program.tensors[program.labels]);
+      own_labels = trainer.memory().read(program.tensors[program.inputs.at("labels")]);
     }
     append_gathered(world, own_logits, logits);
     append_gathered(world, own_labels, labels);

@@ -15,11 +15,11 @@ constexpr double kFewestWarmUpSteps = 100;
 
 double Job::learning_rate(int64_t step) const {
   // A recipe's rate means nothing to another optimiser.
-  const bool is_recipes = !options.learning_rate && compile.optimizer.kind == model.optimizer.kind;
+  const bool is_recipes =
+      !options.learning_rate && compile.optimizer.index() == model.optimizer.index();
   const double peak = is_recipes
                           ? model.learning_rate * model.scale(sharding.global_batch())
-                          : options.learning_rate.value_or(
-                                compile.optimizer.kind == OptimizerKind::kAdadelta ? 1 : 0.01);
+                          : options.learning_rate.value_or(traits(compile.optimizer).default_rate);
   const auto epoch_steps = static_cast<double>(steps_per_epoch());
   double warm_up = options.rate_warm_up_epochs.value_or(0) * epoch_steps;
   if (is_recipes && !options.rate_warm_up_epochs && model.warm_up_epochs > 0)

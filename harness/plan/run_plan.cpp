@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/text/text.h"
+#include "graph/compiler/fusion/fold.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {
@@ -34,17 +36,18 @@ PixelFormat pixel_format(const Model& model, const Dataset& data) {
 }
 
 Optimizer choose_optimizer(const RunOptions& options, Optimizer optimizer) {
-  if (options.optimizer == "adadelta") optimizer.kind = OptimizerKind::kAdadelta;
-  if (options.optimizer == "sgd" && optimizer.kind != OptimizerKind::kSgd) {
-    optimizer = {OptimizerKind::kSgd, 0.9F, optimizer.weight_decay};
+  const double weight_decay = options.weight_decay.value_or(traits(optimizer).weight_decay);
+  for (const Optimizer& other : kOptimizers) {
+    if (traits(other).name == options.optimizer && other.index() != optimizer.index())
+      optimizer = other;
   }
-  if (optimizer.kind == OptimizerKind::kAdadelta && options.momentum.value_or(0) != 0) {
-    throw InputError(
-        "--momentum applies to sgd, but the optimizer is adadelta; add --optimizer sgd");
+  std::visit([&](auto& each) { each.weight_decay = static_cast<float>(weight_decay); }, optimizer);
+  if (auto* sgd = std::get_if<Sgd>(&optimizer)) {
+    sgd->momentum = static_cast<float>(options.momentum.value_or(sgd->momentum));
+  } else if (options.momentum.value_or(0) != 0) {
+    throw InputError("--momentum applies to sgd, but the optimizer is {}; add --optimizer sgd",
+                     traits(optimizer).name);
   }
-  optimizer.momentum = static_cast<float>(options.momentum.value_or(optimizer.momentum));
-  optimizer.weight_decay =
-      static_cast<float>(options.weight_decay.value_or(optimizer.weight_decay));
   return optimizer;
 }
 
@@ -95,21 +98,22 @@ Job::Job(RunOptions run_options, const Device& device, const World& world)
       sharding{options.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch),
                world.rank(), world.size()},
       data(open_data(options, model, sharding, device.threads)),
-      stored_network(
-          model.build({1, data.image.height, data.image.width, data.image.channels}, data.classes)),
+      task{{1, data.image.height, data.image.width, data.image.channels},
+           data.classes,
+           pixel_format(model, data),
+           static_cast<float>(options.label_smoothing)},
+      stored_network(model.build(task)),
       stored_layout(stored_network, device.layout()),
       network(is_training || default_schedule(options, device).fusion == Fusion::kUnfused
                   ? stored_network
-                  : stored_network.with_norms_folded()),
+                  : fold_norms(stored_network)),
       layout(network, device.layout()),
       compile{.batch = sharding.batch,
               .training = is_training,
               .type = device.type(),
-              .pixels = pixel_format(model, data),
               .optimizer = choose_optimizer(options, model.optimizer),
               .schedule = default_schedule(options, device),
               .allreduce_16bit = options.allreduce_16bit,
-              .label_smoothing = static_cast<float>(options.label_smoothing),
               .has_fixed_weights = !is_training,
               .first_loss_scale = initial_loss_scale(sharding.global_batch(), world.size())},
       timed_split(!is_training && data.evaluation ? data.evaluation.get() : data.train.get()) {
@@ -132,6 +136,12 @@ Job::Job(RunOptions run_options, const Device& device, const World& world)
                      options.epoch_size ? "--epoch-size" : options.data,
                      count_of(epoch_size, "image"), world.size());
   }
+}
+
+Network Job::network_for(const Task& like) const {
+  const Network whole = model.build(like);
+  return layout.statistics_elements() < stored_layout.statistics_elements() ? fold_norms(whole)
+                                                                            : whole;
 }
 
 std::optional<int64_t> Job::total_steps() const {
@@ -162,8 +172,7 @@ void Job::describe(Record& record) const {
   if (data.image.width != data.image.height) workload["image_width"] = data.image.width;
   if (data.image.channels != model.image.c) workload["image_channels"] = data.image.channels;
   workload["classes"] = data.classes;
-  if (is_training)
-    workload["optimizer"] = compile.optimizer.kind == OptimizerKind::kSgd ? "sgd" : "adadelta";
+  if (is_training) workload["optimizer"] = traits(compile.optimizer).name;
   // A projected epoch time depends on the size too.
   if (has_epochs() || options.epoch_size) workload["epoch_size"] = epoch_size;
   if (options.label_smoothing > 0) workload["label_smoothing"] = options.label_smoothing;
@@ -196,15 +205,17 @@ Fields Job::recipe() const {
   };
   Strings drops;
   for (const int64_t drop : options.rate_drops) drops.push_back(std::to_string(drop));
-  return {{"data checksum", data.digest},
-          {"--seed", options.seed},
-          {"--lr", or_default(options.learning_rate)},
-          {"--lr-schedule", options.rate_schedule.empty() ? "step" : options.rate_schedule},
-          {"--lr-drops", drops.empty() ? "default" : join(drops, ",")},
-          {"--lr-warmup-epochs", or_default(options.rate_warm_up_epochs)},
-          {"--label-smoothing", options.label_smoothing},
-          {"--momentum", fmt::format("{}", compile.optimizer.momentum)},
-          {"--weight-decay", fmt::format("{}", compile.optimizer.weight_decay)}};
+  Fields fields{{"data checksum", data.digest},
+                {"--seed", options.seed},
+                {"--lr", or_default(options.learning_rate)},
+                {"--lr-schedule", options.rate_schedule.empty() ? "step" : options.rate_schedule},
+                {"--lr-drops", drops.empty() ? "default" : join(drops, ",")},
+                {"--lr-warmup-epochs", or_default(options.rate_warm_up_epochs)},
+                {"--label-smoothing", options.label_smoothing},
+                {"--weight-decay", fmt::format("{}", traits(compile.optimizer).weight_decay)}};
+  if (const auto* sgd = std::get_if<Sgd>(&compile.optimizer))
+    fields["--momentum"] = fmt::format("{}", sgd->momentum);
+  return fields;
 }
 
 }  // namespace trainbench

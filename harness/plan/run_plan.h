@@ -21,6 +21,7 @@ struct Job {
   std::optional<CapturePlan> capture;
   Sharding sharding;
   Dataset data;
+  Task task;
   Network stored_network;  // As weight files hold it.
   ParameterLayout stored_layout;
   Network network;  // As it runs: inference folds batch norms away.
@@ -40,6 +41,9 @@ struct Job {
     return divide_up(epoch_size, sharding.global_batch());
   }
   [[nodiscard]] double learning_rate(int64_t step) const;
+
+  // The network as it runs, for a task like this one.
+  [[nodiscard]] Network network_for(const Task& like) const;
 
   void describe(Record& record) const;
   // What must be the same on every rank, beyond what describe() gives.

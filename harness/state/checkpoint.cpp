@@ -103,7 +103,7 @@ Checkpoints::Stored Checkpoints::read() const {
     throw InputError("{}: damaged: its tensors do not match their checksum", name);
   require_same_run(file);
   Stored stored{.weights = read_state_dict(name, file, job_.layout).weights};
-  for (const Moment& moment : moments_of(job_.compile.optimizer.kind))
+  for (const Moment& moment : moments_of(job_.compile.optimizer))
     stored.moments.push_back(read_moment(name, file, job_.layout, moment));
   for_each_number(stored.progress, stored.state, [&]<typename T>(const char* key, T& number) {
     const double value = parse_real(file.metadata[key]).value_or(-1);
@@ -125,7 +125,7 @@ std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
   broadcast(world_, stored.weights.statistics);
   memory.load(stored.weights);
   memory.set_state(stored.state);
-  const std::vector<Moment> moments = moments_of(job_.compile.optimizer.kind);
+  const std::vector<Moment> moments = moments_of(job_.compile.optimizer);
   stored.moments.resize(moments.size());
   for (size_t i = 0; i < moments.size(); ++i) {
     stored.moments[i].resize(job_.layout.trained_elements());
@@ -146,7 +146,7 @@ bool Checkpoints::write(const ModelMemory& memory, const Progress& progress,
       return false;
     add_state_dict(file, job_.layout, stored);
   }
-  for (const Moment& moment : moments_of(job_.compile.optimizer.kind)) {
+  for (const Moment& moment : moments_of(job_.compile.optimizer)) {
     const std::vector<float> flat = memory.read(moment.region);
     if (!all_finite(flat)) return false;
     for (const Parameter& parameter : job_.layout.parameters()) {

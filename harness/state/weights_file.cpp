@@ -39,9 +39,11 @@ std::string Moment::name_for(const Parameter& parameter) const {
   return fmt::format("{}{}.{}", kOptimizerPrefix, parameter.name, name);
 }
 
-std::vector<Moment> moments_of(OptimizerKind kind) {
-  if (kind == OptimizerKind::kSgd) return {{Region::kMoment, "momentum_buffer"}};
-  return {{Region::kMoment, "square_avg"}, {Region::kSecondMoment, "acc_delta"}};
+std::vector<Moment> moments_of(const Optimizer& optimizer) {
+  std::vector<Moment> moments;
+  for (const std::string& slot : traits(optimizer).slots)
+    moments.push_back({kSlotRegions.at(moments.size()), slot});
+  return moments;
 }
 
 StoredWeights load_weights(const std::filesystem::path& path, const ParameterLayout& layout) {

@@ -20,11 +20,11 @@ constexpr std::string_view kOptimizerPrefix = "optimizer/";
 // One of an optimiser's numbers for each trained parameter, under PyTorch's name for it.
 struct Moment {
   Region region;
-  std::string_view name;
+  std::string name;
 
   [[nodiscard]] std::string name_for(const Parameter& parameter) const;
 };
-std::vector<Moment> moments_of(OptimizerKind kind);
+std::vector<Moment> moments_of(const Optimizer& optimizer);
 
 // These throw InputError for a tensor that is missing, unknown, misshapen or not finite.
 StoredWeights load_weights(const std::filesystem::path& path, const ParameterLayout& layout);

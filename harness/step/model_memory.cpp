@@ -67,7 +67,7 @@ void ModelMemory::write(Region region, std::span<const float> values) {
 
 void ModelMemory::forget_steps() {
   Program clear;
-  for (const Region region : {Region::kMoment, Region::kSecondMoment}) {
+  for (const Region region : kSlotRegions) {
     const int64_t bytes = sizes_.at(static_cast<size_t>(region));
     if (bytes > 0) clear.ops.emplace_back(Zero{clear.add({{.c = bytes}, DataType::kU8, region})});
   }

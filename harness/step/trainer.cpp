@@ -77,15 +77,15 @@ void Trainer::capture(const StepKind& kind) {
 
 void Trainer::stage(const Bound& bound, const Step& step) {
   const Program& program = bound.program;
-  const bool has_images = program.pixels != kNone && (!step.repeats_images || staged_ != &bound);
+  const bool has_images = !program.inputs.empty() && (!step.repeats_images || staged_ != &bound);
   staged_ = &bound;
   const auto fill = [&](std::byte* input) {
     std::memcpy(input, &step.controls, sizeof(StepControls));
     if (!has_images) return;
-    step.split->load(
-        step.images,
-        reinterpret_cast<int32_t*>(input + program.tensors[program.labels].offset_bytes),
-        input + program.tensors[program.pixels].offset_bytes);
+    step.split->load(step.images,
+                     reinterpret_cast<int32_t*>(
+                         input + program.tensors[program.inputs.at("labels")].offset_bytes),
+                     input + program.tensors[program.inputs.at("pixels")].offset_bytes);
   };
   // By reference, so that wrapping it allocates nothing.
   backend_.stage(memory_.address(Region::kInput),

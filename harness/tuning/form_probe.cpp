@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/liveness.h"
-#include "graph/compiler/fallback.h"
+#include "graph/compiler/fusion/fallback.h"
 
 namespace trainbench {
 namespace {
@@ -14,10 +14,8 @@ class LoneBinder {
 
   void bind(const Program& whole, const Op& op) {
     Program program{whole.tensors, {op}};
-    Accesses all = accesses(op);
-    all.reads.insert(all.reads.end(), all.writes.begin(), all.writes.end());
     int64_t bytes = 0;
-    for (const TensorId id : all.reads) {
+    for (const TensorId id : operands(op)) {
       program.tensors[id].offset_bytes = bytes;
       bytes += round_up(program.tensors[id].bytes(), kTensorAlignment);
     }
@@ -27,7 +25,7 @@ class LoneBinder {
       scratch_bytes_ = bytes;
     }
     Binding binding{program, std::vector<void*>(program.tensors.size())};
-    for (const TensorId id : all.reads)
+    for (const TensorId id : operands(op))
       binding.addresses[id] = scratch_.get() + program.tensors[id].offset_bytes;
     backend_.bind(binding, tuning_);
     liveness().tick();

@@ -8,7 +8,8 @@
 #include "base/liveness.h"
 #include "base/system/files.h"
 #include "base/text/console.h"
-#include "graph/compiler/fallback.h"
+#include "graph/compiler/fusion/fallback.h"
+#include "graph/layers/activation.h"
 #include "harness/step/trainer.h"
 #include "harness/tuning/form_probe.h"
 #include "harness/tuning/tuning_cache.h"
@@ -34,9 +35,10 @@ Trial run_trial(Backend& backend, const Network& network, const ParameterLayout&
   Trainer trainer(backend, nullptr, network, layout,
                   {options, {{options.batch, options.training}}, Tuning::kOn});
   trainer.memory().load(weights);
-  const Shape image = network[Network::kImages].shape;
+  const Shape image = network[0].shape;
   const Dataset data = synthetic_dataset(
-      {{image.h, image.w, image.c}, network[network.logits()].shape.c}, 0, options.batch);
+      {{image.h, image.w, image.c}, network[network.nodes().back().inputs.front()].shape.c}, 0,
+      options.batch);
   const std::vector<int64_t> indices(options.batch);
   const Step step{.training = options.training,
                   .split = data.train.get(),
@@ -131,7 +133,9 @@ TunedChoices make_choices(const Job& job, Device& device, const std::string& key
   } catch (const InputError& damage) {
     print_diagnostic("note", fmt::format("tuning again: {}", damage.what()));
   }
-  TunedChoices choices = tune(*device.backend, job.network, job.layout, job.compile,
+  Task trial = job.task;
+  trial.pixels = kTrialPixels;
+  TunedChoices choices = tune(*device.backend, job.network_for(trial), job.layout, job.compile,
                               candidates_for(job, device), !job.options.fusion.empty());
   if (path.empty()) return choices;
   try {
@@ -146,11 +150,8 @@ TunedChoices make_choices(const Job& job, Device& device, const std::string& key
 }  // namespace
 
 Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout) {
-  Weights weights = initial_weights(network, layout, 0);
-  for (Value value = 0; value < network.size(); ++value) {
-    const Value branch = network[value].input;
-    if (network[value].kind != LayerKind::kAdd || network[branch].kind != LayerKind::kBatchNorm)
-      continue;
+  Weights weights = initial_weights(layout, 0);
+  for (const Value branch : residual_norms(network)) {
     const Parameter& gamma = layout.find(branch, Role::kWeight);
     gamma.store(std::vector(gamma.elements(), 0.1F), weights.trained);
   }
@@ -160,7 +161,6 @@ Weights well_conditioned_weights(const Network& network, const ParameterLayout& 
 TunedChoices tune(Backend& backend, const Network& network, const ParameterLayout& layout,
                   CompileOptions options, const std::vector<Schedule>& candidates,
                   bool insists_on_last) {
-  options.pixels = {DataType::kU8, {1 / 64.0F, 1 / 64.0F, 1 / 64.0F, 1 / 64.0F}, {-2, -2, -2, -2}};
   options.allreduce_16bit = false;
   options.first_loss_scale = initial_loss_scale(options.batch, 1);  // A trial is one rank's.
   const Weights weights = well_conditioned_weights(network, layout);

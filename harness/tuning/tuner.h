@@ -10,6 +10,10 @@ struct TunedChoices {
   EngineChoices engines;
 };
 
+// Trials stage random bytes, whatever the data, so tune() needs a network that reads these.
+constexpr PixelFormat kTrialPixels = {
+    DataType::kU8, {1 / 64.0F, 1 / 64.0F, 1 / 64.0F, 1 / 64.0F}, {-2, -2, -2, -2}};
+
 // At the usual initialisation a deep residual network amplifies rounding until no two sound runs
 // agree. Damping each residual branch removes that.
 Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout);

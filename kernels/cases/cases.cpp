@@ -8,6 +8,12 @@
 
 #include "base/random.h"
 #include "graph/compiler/cost.h"
+#include "graph/compiler/fusion/fold.h"
+#include "graph/layers/activation.h"
+#include "graph/layers/average_pool.h"
+#include "graph/layers/conv.h"
+#include "graph/layers/dropout.h"
+#include "graph/layers/loss.h"
 #include "kernels/reference/numbers.h"
 
 namespace trainbench::reference {
@@ -132,9 +138,8 @@ class Filler {
     memory_.tensors.at(op.logits).at(label) = 2;
   }
   void operator()(const Update& op) {
-    if (op.second_moment == kNone) return;
-    uniform(op.moment, 0.01, 1);
-    uniform(op.second_moment, 0.01, 1);
+    if (std::holds_alternative<Sgd>(op.optimizer)) return;
+    for (const TensorId id : op.slots) uniform(id, 0.01, 1);
   }
   void operator()(const auto& /*op*/) {}
 
@@ -152,42 +157,45 @@ class Filler {
 };
 
 Value conv_norm(Network& net, Value x, int64_t channels, Window window) {
-  const std::string number = std::to_string(net.size());
-  return net.batch_norm("bn" + number, net.conv("conv" + number, x, channels, window));
+  const std::string number = std::to_string(net.nodes().size());
+  return batch_norm(net, "bn" + number, conv(net, "conv" + number, x, channels, window, kNoBias));
 }
 
 }  // namespace
 
-Network odd_residual_network() {
-  Network net({.h = 27, .w = 35, .c = 3});
-  Value x = conv_norm(net, Network::kImages, 32, {.size = 7, .stride = 2, .pad = 3});
-  x = net.max_pool(net.relu(x), {.size = 3, .stride = 2, .pad = 1});
+Network odd_residual_network(const PixelFormat& pixels) {
+  Network net;
+  const Value input = images(net, {.h = 27, .w = 35, .c = 3}, pixels);
+  Value x = conv_norm(net, input, 32, {.size = 7, .stride = 2, .pad = 3});
+  x = max_pool(net, relu(net, x), {.size = 3, .stride = 2, .pad = 1});
   for (const auto& [stride, channels] : {std::pair{1, 64}, {1, 64}, {1, 64}, {2, 96}}) {
-    Value y = net.relu(conv_norm(net, x, 32, {}));
-    y = net.relu(conv_norm(net, y, 32, {.size = 3, .stride = stride, .pad = 1}));
+    Value y = relu(net, conv_norm(net, x, 32, {}));
+    y = relu(net, conv_norm(net, y, 32, {.size = 3, .stride = stride, .pad = 1}));
     y = conv_norm(net, y, channels, {});
     if (net[x].shape.c != channels) x = conv_norm(net, x, channels, {.stride = stride});
-    x = net.relu(net.add(y, x));
+    x = relu(net, add(net, y, x));
   }
-  net.dense("fc", net.average_pool(x), 13);
+  cross_entropy(net, dense(net, "fc", global_average_pool(net, x), 13));
   return net;
 }
 
-Network odd_plain_network() {
-  Network net({.h = 25, .w = 29, .c = 1});
-  Value x = net.relu(net.conv_with_bias("conv1", Network::kImages, 12, {.size = 3}));
-  x = net.relu(net.conv_with_bias("conv2", x, 7, {.size = 3, .stride = 2}));
-  x = net.dropout(net.max_pool(x, {.size = 2, .stride = 2}), 0.25F);
-  x = net.relu(net.dense("fc1", x, 300));
-  net.dense("fc2", x, 70);
+Network odd_plain_network(const PixelFormat& pixels, float label_smoothing) {
+  Network net;
+  const Value input = images(net, {.h = 25, .w = 29, .c = 1}, pixels);
+  Value x = relu(net, conv(net, "conv1", input, 12, {.size = 3}));
+  x = relu(net, conv(net, "conv2", x, 7, {.size = 3, .stride = 2}));
+  x = dropout(net, max_pool(net, x, {.size = 2, .stride = 2}), 0.25F);
+  x = relu(net, dense(net, "fc1", x, 300));
+  cross_entropy(net, dense(net, "fc2", x, 70), label_smoothing);
   return net;
 }
 
-Network odd_branching_network() {
-  Network net({.h = 5, .w = 7, .c = 3});
-  const Value x = net.relu(net.batch_norm("bn", net.dense("fc1", Network::kImages, 264)));
-  const Value sum = net.add(net.add(net.dense("fc2", x, 264), x), net.dropout(x, 0.5F));
-  net.dense("fc3", sum, 5);
+Network odd_branching_network(const PixelFormat& pixels) {
+  Network net;
+  const Value input = images(net, {.h = 5, .w = 7, .c = 3}, pixels);
+  const Value x = relu(net, batch_norm(net, "bn", dense(net, "fc1", input, 264)));
+  const Value sum = add(net, add(net, dense(net, "fc2", x, 264), x), dropout(net, x, 0.5F));
+  cross_entropy(net, dense(net, "fc3", sum, 5));
   return net;
 }
 
@@ -217,16 +225,14 @@ std::vector<OpCase> odd_cases(DataType type, const LayoutOptions& layout, Fusion
     add_variant();
   };
   const PixelFormat bytes{DataType::kU8, {0.01F, 0.02F, 0.005F}, {-1, -2, 0.5F}};
-  const Optimizer sgd{OptimizerKind::kSgd, 0.9F, 0.01F};
-  const Optimizer adadelta{OptimizerKind::kAdadelta, 0, 0.01F};
-  add(odd_residual_network(), {.batch = 3, .type = type, .pixels = bytes, .optimizer = sgd});
-  add(odd_plain_network(),
-      {.batch = 3, .type = type, .pixels = bytes, .optimizer = adadelta, .label_smoothing = 0.1F});
-  add(odd_branching_network(), {.batch = 11, .type = type, .pixels = {DataType::kF32}});
-  const Network folded = odd_residual_network().with_norms_folded();
-  list.add(compile(
-      folded, ParameterLayout(folded, layout),
-      {.batch = 3, .training = false, .type = type, .pixels = bytes, .has_fixed_weights = true}));
+  const Optimizer sgd = Sgd{0.9F, 0.01F};
+  const Optimizer adadelta{Adadelta{0.01F}};
+  add(odd_residual_network(bytes), {.batch = 3, .type = type, .optimizer = sgd});
+  add(odd_plain_network(bytes, 0.1F), {.batch = 3, .type = type, .optimizer = adadelta});
+  add(odd_branching_network({DataType::kF32}), {.batch = 11, .type = type});
+  const Network folded = fold_norms(odd_residual_network(bytes));
+  list.add(compile(folded, ParameterLayout(folded, layout),
+                   {.batch = 3, .training = false, .type = type, .has_fixed_weights = true}));
   add_special_cases(list, type);
   return list.cases;
 }

@@ -8,7 +8,8 @@
 #include <string>
 
 #include "graph/compiler/compile.h"
-#include "kernels/reference/ops.h"
+#include "graph/layers/images.h"
+#include "kernels/reference/run.h"
 
 namespace trainbench::reference {
 
@@ -23,9 +24,11 @@ struct OpCase {
 std::vector<OpCase> cases_of(Program program);
 
 // Small networks whose sizes are multiples of nothing convenient.
-Network odd_residual_network();
-Network odd_plain_network();
-Network odd_branching_network();
+constexpr PixelFormat kOddPixels = {
+    DataType::kU8, {0.02F, 0.02F, 0.02F, 0.01F}, {-2.5F, -2.5F, -2.5F, -1}};
+Network odd_residual_network(const PixelFormat& pixels = kOddPixels);
+Network odd_plain_network(const PixelFormat& pixels = kOddPixels, float label_smoothing = 0);
+Network odd_branching_network(const PixelFormat& pixels = kOddPixels);
 
 // Every form of op that the odd networks need at fusion levels up to `highest`.
 std::vector<OpCase> odd_cases(DataType type, const LayoutOptions& layout, Fusion highest);

@@ -9,7 +9,7 @@
 #include "base/system/host.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/conv/product.h"
-#include "kernels/cpu/ops.h"
+#include "kernels/cpu/ops/context.h"
 
 namespace trainbench {
 namespace {

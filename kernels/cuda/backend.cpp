@@ -6,7 +6,9 @@
 #include <nvtx3/nvToolsExt.h>
 #endif
 
-#include "kernels/cuda/ops.h"
+#include "kernels/cuda/cudnn/convolutions.h"
+#include "kernels/cuda/cudnn/probes.h"
+#include "kernels/cuda/ops/context.h"
 #include "kernels/cuda/selection.h"
 #include "kernels/cuda/staging.h"
 #include "kernels/cuda/walks.h"
@@ -74,7 +76,7 @@ class CudaBackend final : public Backend {
     return walks_.bind(binding.program, tuning, [&](const Op& op, Walk walk) {
       Queue queue = queue_;
       queue.walk = walk;
-      return bind_op(binding, op, queue, convolutions_, tuning);
+      return bind_op({binding, queue, &convolutions_, tuning}, op);
     });
   }
 

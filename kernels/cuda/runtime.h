@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/queue.h"
 
 namespace trainbench::cuda {
 

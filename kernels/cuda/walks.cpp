@@ -18,29 +18,23 @@ bool can_reverse(const Op& op) {
          std::holds_alternative<ActivationBackward>(op) || std::holds_alternative<NormGradient>(op);
 }
 
-std::vector<TensorId> operands_of(const Op& op) {
-  Accesses all = accesses(op);
-  all.reads.insert(all.reads.end(), all.writes.begin(), all.writes.end());
-  return all.reads;
-}
-
 // The loss would add to the step's totals, and a capture must not end with the side stream astray.
 bool can_run_out_of_turn(const Program& program, const Op& op) {
   const auto* gradient = std::get_if<ConvWeightGradient>(&op);
   return (gradient == nullptr || !gradient->on_side_stream) &&
          !std::holds_alternative<JoinSideStream>(op) &&
-         std::ranges::count(operands_of(op), program.state) == 0;
+         std::ranges::count(operands(op), program.state) == 0;
 }
 
 // The nearest op in that direction that shares an activation with this one, or else `index`.
 int neighbour_of(const Program& program, int index, int direction) {
-  std::vector<TensorId> own = operands_of(program.ops[index]);
+  std::vector<TensorId> own = operands(program.ops[index]);
   std::erase_if(own, [&](TensorId id) { return program.tensors[id].shape.pixels() == 1; });
   for (int distance = 1; distance <= kFurthestNeighbour; ++distance) {
     const int other = index + (direction * distance);
     if (other < 0 || other >= std::ssize(program.ops)) break;
     if (!can_run_out_of_turn(program, program.ops[other])) continue;
-    const std::vector<TensorId> theirs = operands_of(program.ops[other]);
+    const std::vector<TensorId> theirs = operands(program.ops[other]);
     if (std::ranges::find_first_of(own, theirs) != own.end()) return other;
   }
   return index;

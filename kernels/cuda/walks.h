@@ -9,7 +9,7 @@
 
 #include "graph/compiler/cost.h"
 #include "kernels/backend.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/queue.h"
 
 namespace trainbench::cuda {
 

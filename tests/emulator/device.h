@@ -11,7 +11,7 @@
 #include <optional>
 #include <string>
 
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/queue.h"
 
 namespace trainbench::emulator {
 

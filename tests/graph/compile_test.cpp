@@ -8,9 +8,9 @@
 
 #include "base/random.h"
 #include "graph/compiler/cost.h"
-#include "graph/compiler/fallback.h"
+#include "graph/compiler/fusion/fallback.h"
 #include "graph/compiler/memory_plan.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {
@@ -21,13 +21,15 @@ struct Compiled {
   Program program;
 
   Compiled(const Model& model, const CompileOptions& options)
-      : network(model.build(model.image, model.classes)),
+      : network(model.build({model.image, model.classes})),
         layout(network, {.pad_images = options.type != DataType::kF32}),
         program(compile(network, layout, options)) {}
 };
 
 Program resnet_fp16(const Schedule& schedule) {
-  return Compiled(resnet50(), {.batch = 256, .type = DataType::kF16, .schedule = schedule}).program;
+  return Compiled(find_model("resnet50"),
+                  {.batch = 256, .type = DataType::kF16, .schedule = schedule})
+      .program;
 }
 
 double megabytes_an_image(Fusion fusion) {
@@ -73,23 +75,23 @@ TEST(Models, HaveTheirPublishedParameterCounts) {
 }
 
 TEST(Parameters, InitialValuesDoNotDependOnPadding) {
-  const Model model = mnist_cnn();
-  const Network network = model.build(model.image, model.classes);
+  const Model model = find_model("mnist_cnn");
+  const Network network = model.build({model.image, model.classes});
   const ParameterLayout plain(network, {});
   const ParameterLayout padded(network, {.pad_images = true});
-  const Weights a = initial_weights(network, plain, 1);
-  const Weights b = initial_weights(network, padded, 1);
-  EXPECT_NE(a.trained, initial_weights(network, plain, 2).trained);
+  const Weights a = initial_weights(plain, 1);
+  const Weights b = initial_weights(padded, 1);
+  EXPECT_NE(a.trained, initial_weights(plain, 2).trained);
   for (const Parameter& p : plain.parameters()) {
     EXPECT_EQ(p.load(a.trained), padded.find(p.layer, p.role).load(b.trained)) << p.name;
   }
 }
 
 TEST(Parameters, TheSpaceToDepthStemStoresEachWeightOnce) {
-  const Compiled compiled(resnet50(), {.type = DataType::kF16});
+  const Compiled compiled(find_model("resnet50"), {.type = DataType::kF16});
   const ConvShape stem = std::get<Conv>(compiled.program.ops.at(1)).shape;
   EXPECT_EQ(describe(compiled.program, compiled.program.ops.at(1)), "conv 115x115x16 4x4/1 64");
-  const Parameter& p = compiled.layout.find(ParameterLayout::kStem, Role::kWeight);
+  const Parameter& p = compiled.layout.find(1, Role::kWeight);
   EXPECT_EQ(p.dims, (std::vector<int64_t>{64, 3, 7, 7}));
   EXPECT_EQ(p.stored.elements(), stem.weights().elements());
   std::vector<float> values(p.elements());
@@ -143,7 +145,7 @@ TEST(Compile, NothingWritesABucketOnceItIsReady) {
 
 TEST(Fallbacks, TakeOnlyTheRefusedFormAndWhatNeedsIt) {
   const CompileOptions options{.batch = 2, .type = DataType::kF16, .schedule = {Fusion::kFull}};
-  const Compiled compiled(resnet50(), options);
+  const Compiled compiled(find_model("resnet50"), options);
   const auto without = [&](const std::string& refused) {
     const Refusal refusal = [&](const Program& program, const Op& op) {
       const bool has_it = std::ranges::any_of(program.fused_forms, [&](const FusedForm& form) {

@@ -20,7 +20,8 @@ std::string show(const Program& program, TensorId id) {
 }
 
 std::string show(const Window& window) {
-  return fmt::format("{}/{}+{}", window.size, window.stride, window.pad);
+  return fmt::format("{}/{}+{}", window.size, window.stride, window.pad) +
+         (window.ceil ? " ceil" : "");
 }
 
 std::string show(const Upstream& up) {
@@ -28,11 +29,10 @@ std::string show(const Upstream& up) {
 }
 
 std::string show(const Optimizer& optimizer) {
-  return fmt::format("{} decay {}",
-                     optimizer.kind == OptimizerKind::kSgd
-                         ? fmt::format("sgd {}", optimizer.momentum)
-                         : "adadelta",
-                     optimizer.weight_decay);
+  const auto* sgd = std::get_if<Sgd>(&optimizer);
+  return fmt::format("{}{} decay {}", traits(optimizer).name,
+                     sgd == nullptr ? "" : fmt::format(" {}", sgd->momentum),
+                     traits(optimizer).weight_decay);
 }
 
 // What an op holds besides its operands.

@@ -3,12 +3,19 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "base/error.h"
 #include "base/random.h"
 #include "graph/compiler/compile.h"
-#include "kernels/reference/ops.h"
+#include "graph/layers/activation.h"
+#include "graph/layers/average_pool.h"
+#include "graph/layers/conv.h"
+#include "graph/layers/dropout.h"
+#include "graph/layers/images.h"
+#include "graph/layers/loss.h"
+#include "kernels/reference/run.h"
 
 namespace trainbench {
 namespace {
@@ -18,27 +25,56 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 TEST(MalformedNetworks, AreRefusedWithTheLayersName) {
-  Network net({1, 8, 8, 8});
-  const Value x = net.conv("a", Network::kImages, 8, {});
-  const Value wide = net.conv("wide", x, 64, {});
-  EXPECT_THAT([&] { net.add(wide, x); }, ThrowsMessage<InputError>(HasSubstr("'wide', of 8x8x64")));
-  EXPECT_THAT([&] { net.batch_norm("a", x); }, ThrowsMessage<InputError>(HasSubstr("named 'a'")));
-  net.relu(wide);
-  net.dense("fc", x, 4);
-  EXPECT_THAT([&] { return ParameterLayout(net, {}); },
-              ThrowsMessage<InputError>(HasSubstr("reads layer 3, which follows layer 'wide'")));
+  using Mistake = std::function<void(Network&, Value)>;
+  const auto finish = [](Network& net, Value x) { cross_entropy(net, dense(net, "fc", x, 4)); };
+  const std::vector<std::pair<std::string, Mistake>> mistakes = {
+      {"add layer 'wide', of 8x8x64, to layer 'a'",
+       [](Network& net, Value x) { add(net, conv(net, "wide", x, 64, {}), x); }},
+      {"two layers are named 'a'",
+       [&](Network& net, Value x) { finish(net, batch_norm(net, "a", x)); }},
+      {"nothing reads layer 3, which follows layer 'a'",
+       [&](Network& net, Value x) {
+         relu(net, x);
+         finish(net, x);
+       }},
+      {"ends in layer 'a'", [](Network&, Value) {}},
+      {"one logit a class, and not layer 'a'",
+       [](Network& net, Value x) { cross_entropy(net, x); }},
+      {"a loss must come last, unlike layer 5, which follows layer 'fc'",
+       [&](Network& net, Value x) {
+         finish(net, x);
+         cross_entropy(net, dense(net, "other", x, 4));
+       }},
+      {"leave nothing of layer 'b'",
+       [](Network& net, Value x) { conv(net, "b", x, 8, {.size = 9}); }},
+      {"layer 'b' has no channels", [](Network& net, Value x) { conv(net, "b", x, 0, {}); }},
+      {"layer 'b' needs a size, a stride",
+       [](Network& net, Value x) { conv(net, "b", x, 8, {.stride = 0}); }},
+      {"max pool after layer 'a'", [](Network& net, Value x) { max_pool(net, x, {16, 1, 8}); }},
+      {"max pool after layer 'a'", [](Network& net, Value x) { max_pool(net, x, {3, 1, 2}); }},
+      {"dropout after layer 'a'", [](Network& net, Value x) { dropout(net, x, 1); }}};
+  for (const auto& [message, mistake] : mistakes) {
+    Network net;
+    const Value x = conv(net, "a", images(net, {1, 8, 8, 8}, {}), 8, {});
+    const auto build = [&, &make = mistake] {
+      make(net, x);
+      return ParameterLayout(net, {});
+    };
+    EXPECT_THAT(build, ThrowsMessage<InputError>(HasSubstr(message)));
+  }
 }
 
 // Chains of layers and residual blocks. One seed gives the same layers with or without dropouts.
 class RandomNetwork {
  public:
   RandomNetwork(uint64_t seed, bool has_dropouts) : random_(seed), has_dropouts_(has_dropouts) {
-    Value x = conv(Network::kImages, channels(), {3, pick(1, 2), 1});
+    Value x = images(net, {1, 4, 5, 2}, {DataType::kF32});
+    if (pick(0, 3) > 0) x = some_conv(x, channels(), {3, pick(1, 2), 1});
     for (int i = pick(1, 4); i > 0; --i) x = pick(0, 1) == 0 ? resize(x) : block(x, 2);
-    net.dense("fc", pick(0, 1) == 0 ? net.average_pool(x) : x, 3);
+    cross_entropy(net, dense(net, "fc", pick(0, 1) == 0 ? global_average_pool(net, x) : x, 3));
   }
 
-  Network net{{1, 4, 5, 2}};
+  Network net;
 
  private:
   int pick(int low, int high) { return low + static_cast<int>(random_.below(high - low + 1)); }
@@ -46,32 +82,33 @@ class RandomNetwork {
   int64_t channels() { return pick(0, 2) == 0 ? 32 : pick(3, 9); }
   std::string name() { return std::to_string(++names_); }
 
-  Value conv(Value x, int64_t outputs, Window window) {
+  Value some_conv(Value x, int64_t outputs, Window window) {
     const int kind = pick(0, 3);
-    if (kind == 0) return net.conv_with_bias(name(), x, outputs, window);
-    x = net.conv(name(), x, outputs, window);
-    return kind == 1 ? x : net.batch_norm(name(), x);
+    if (kind == 0) return conv(net, name(), x, outputs, window);
+    x = conv(net, name(), x, outputs, window, kNoBias);
+    return kind == 1 ? x : batch_norm(net, name(), x);
   }
 
   Value resize(Value x) {
-    if (pick(0, 1) == 0) return net.max_pool(pick(0, 1) == 0 ? net.relu(x) : x, {3, 2, 1});
+    if (pick(0, 1) == 0)
+      return max_pool(net, pick(0, 1) == 0 ? relu(net, x) : x, {pick(2, 3), 2, 1, pick(0, 1) == 0});
     const int64_t outputs = channels();
-    const Value y = conv(net.relu(conv(x, outputs, {})), outputs, {3, 2, 1});
-    return net.relu(net.add(y, conv(x, outputs, {.stride = 2})));
+    const Value y = some_conv(relu(net, some_conv(x, outputs, {})), outputs, {3, 2, 1});
+    return relu(net, add(net, y, some_conv(x, outputs, {.stride = 2})));
   }
 
   // Keeps the shape.
   Value block(Value x, int depth) {
     const int kind = pick(0, depth > 0 ? 8 : 4);
-    if (kind == 0) return net.relu(x);
-    if (kind == 1) return has_dropouts_ ? net.dropout(x, 0.25F) : x;
-    if (kind == 2) return net.batch_norm(name(), x);
-    if (kind == 3) return conv(x, net[x].shape.c, {});
-    if (kind == 4) return net.relu(conv(x, net[x].shape.c, {3, 1, 1}));
+    if (kind == 0) return relu(net, x);
+    if (kind == 1) return has_dropouts_ ? dropout(net, x, 0.25F) : x;
+    if (kind == 2) return batch_norm(net, name(), x);
+    if (kind == 3) return some_conv(x, net[x].shape.c, {});
+    if (kind == 4) return relu(net, some_conv(x, net[x].shape.c, {3, 1, 1}));
     const Value y = block(block(x, depth - 1), depth - 1);
     if (kind == 5) x = block(x, depth - 1);
-    x = kind == 6 ? net.add(x, y) : net.add(y, x);
-    return kind == 7 ? x : net.relu(x);
+    x = kind == 6 ? add(net, x, y) : add(net, y, x);
+    return kind == 7 ? x : relu(net, x);
   }
 
   Random random_;
@@ -97,10 +134,10 @@ Outcome run_step(const Program& program, const Numbers& weights) {
   regions[Region::kWeights].resize(weights.size() * kFloat);
   for (size_t i = 0; i < weights.size(); ++i) regions[Region::kWeights][i * kFloat] = weights[i];
   Random random(1);
-  for (int64_t i = 0; i < program.tensors[program.pixels].shape.elements(); ++i)
-    place(program.pixels)[i * kFloat] = random.uniform(-1, 1);
-  for (int64_t i = 0; i < program.tensors[program.labels].shape.n; ++i)
-    place(program.labels)[i * kFloat] = static_cast<double>(i);
+  for (int64_t i = 0; i < program.tensors[program.inputs.at("pixels")].shape.elements(); ++i)
+    place(program.inputs.at("pixels"))[i * kFloat] = random.uniform(-1, 1);
+  for (int64_t i = 0; i < program.tensors[program.inputs.at("labels")].shape.n; ++i)
+    place(program.inputs.at("labels"))[i * kFloat] = static_cast<double>(i);
 
   reference::Memory memory;
   for (const Op& op : std::span(program.ops).first(program.update_begin)) {
@@ -148,8 +185,7 @@ class RandomNetworks : public testing::TestWithParam<int> {
     Numbers weights = noise(layout, 0);
     const Numbers direction = noise(layout, 1);
     for (size_t i = 0; i < weights.size(); ++i) weights[i] += shift * direction[i];
-    const CompileOptions options{
-        .batch = 3, .training = training, .pixels = {DataType::kF32}, .schedule = schedule};
+    const CompileOptions options{.batch = 3, .training = training, .schedule = schedule};
     return run_step(compile(net, layout, options), weights);
   }
   static double slope(const Network& net, const Outcome& outcome) {

@@ -8,7 +8,8 @@
 #include "base/digest.h"
 #include "base/system/files.h"
 #include "graph/compiler/compile.h"
-#include "models/model.h"
+#include "graph/compiler/fusion/fold.h"
+#include "models/catalogue.h"
 #include "tests/graph/dump.h"
 
 namespace trainbench {
@@ -80,8 +81,8 @@ TEST(Programs, AreThoseThatWereSaved) {
     std::string digests;
     for (Variant& variant : variants()) {
       variant.options.optimizer = model.optimizer;
-      Network network = model.build(model.image, model.classes);
-      if (variant.is_folded) network = network.with_norms_folded();
+      Network network = model.build({model.image, model.classes});
+      if (variant.is_folded) network = fold_norms(network);
       const ParameterLayout layout(network, variant.layout);
       const std::string text = dump(compile(network, layout, variant.options));
       digests += fmt::format("{} {:08x}\n", variant.name, digest(text));

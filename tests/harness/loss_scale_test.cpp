@@ -48,15 +48,13 @@ class GpuLossScale : public GpuTest {
   std::vector<double> gradients(float loss_scale, int ranks, float weight, bool reduces_in_16bit) {
     const std::unique_ptr<Backend> backend = open(Precision::kFp16);
     EqualRanks communicator(*backend, ranks);
-    const CompileOptions options{
-        .batch = kImages,
-        .type = DataType::kF16,
-        .pixels = {DataType::kU8, {0.02F, 0.02F, 0.02F}, {-2.5F, -2.5F, -2.5F}},
-        .allreduce_16bit = reduces_in_16bit,
-        .first_loss_scale = loss_scale};
+    const CompileOptions options{.batch = kImages,
+                                 .type = DataType::kF16,
+                                 .allreduce_16bit = reduces_in_16bit,
+                                 .first_loss_scale = loss_scale};
     Trainer trainer(*backend, &communicator, network_, layout_, {options, {{kImages, true}}});
     trainer.memory().load(well_conditioned_weights(network_, layout_));
-    const Shape image = network_[Network::kImages].shape;
+    const Shape image = network_[0].shape;
     const Dataset data = synthetic_dataset({{image.h, image.w, image.c}, 13}, 0, kImages);
     const std::vector<int64_t> indices(kImages);
     trainer.run({.split = data.train.get(), .images = {indices}, .controls = {0, weight}});

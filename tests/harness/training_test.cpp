@@ -4,12 +4,17 @@
 #include <atomic>
 #include <cmath>
 
-#include "graph/compiler/fold.h"
+#include "graph/compiler/fusion/fold.h"
+#include "graph/layers/activation.h"
+#include "graph/layers/conv.h"
+#include "graph/layers/images.h"
+#include "graph/layers/loss.h"
 #include "harness/step/trainer.h"
 #include "harness/tuning/form_probe.h"
 #include "harness/tuning/tuner.h"
 #include "kernels/cases/cases.h"
 #include "kernels/cpu/backend.h"
+#include "models/catalogue.h"
 #include "tests/support/gpu.h"
 
 namespace {
@@ -30,15 +35,15 @@ namespace {
 
 // A model that trains on one repeated batch, at a rate that changes every step.
 struct Training {
-  Training(Backend& backend, Network described, CompileOptions options, bool pads = false)
+  Training(Backend& backend, Network described, const CompileOptions& options, bool pads = false)
       : network(std::move(described)), layout(network, {.pad_images = pads}) {
-    options.pixels = {DataType::kU8, {0.02F, 0.02F, 0.02F, 0.01F}, {-2.5F, -2.5F, -2.5F, -1}};
     trainer.emplace(backend, nullptr, network, layout,
                     TrainerOptions{options, {{options.batch, true}}});
     trainer->memory().load(start = well_conditioned_weights(network, layout));
-    const Shape image = network[Network::kImages].shape;
-    data = synthetic_dataset({{image.h, image.w, image.c}, network[network.logits()].shape.c}, 0,
-                             options.batch);
+    const Shape image = network[0].shape;
+    data = synthetic_dataset(
+        {{image.h, image.w, image.c}, network[network.nodes().back().inputs.front()].shape.c}, 0,
+        options.batch);
     indices.resize(options.batch);
   }
 
@@ -88,7 +93,7 @@ double relative_error(const std::vector<double>& actual, const std::vector<doubl
   return std::sqrt(error / size);
 }
 
-const CompileOptions kSgd = {.batch = 3, .optimizer = {OptimizerKind::kSgd, 0.9F, 1e-4F}};
+const CompileOptions kSgd = {.batch = 3, .optimizer = Sgd{0.9F, 1e-4F}};
 
 CompileOptions with(DataType type, const Schedule& schedule = {}, CompileOptions options = kSgd) {
   options.type = type;
@@ -131,10 +136,11 @@ class GpuPrecisions : public GpuPrecisionTest {};
 TEST_P(GpuPrecisions, TrainLikeTheCpuUnderReplay) {
   const std::unique_ptr<Backend> backend = open(GetParam());
   if (!backend) GTEST_SKIP() << "this GPU lacks the precision";
-  const Model cnn = mnist_cnn();
+  const Model cnn = find_model("mnist_cnn");
   for (const auto& [network, options] :
        {std::pair{reference::odd_residual_network(), kSgd},
-        {cnn.build(cnn.image, cnn.classes), {.batch = 2, .optimizer = cnn.optimizer}}}) {
+        {cnn.build({cnn.image, cnn.classes, reference::kOddPixels}),
+         {.batch = 2, .optimizer = cnn.optimizer}}}) {
     Training training(*backend, network, with(storage_type(GetParam()), {}, options), true);
     const double error = relative_error(training.movement(true), on_cpu(network, options));
     RecordProperty("error" + std::to_string(options.batch), std::to_string(error));
@@ -186,9 +192,12 @@ TEST_F(GpuTraining, EveryFusionLevelAndFallbackTrainsLikeTheCpu) {
 }
 
 Network stem_network(const Shape& image, const Window& window) {
-  Network net(image);
-  net.dense("fc", net.relu(net.batch_norm("bn", net.conv("stem", Network::kImages, 32, window))),
-            5);
+  Network net;
+  const Value input = images(net, image, reference::kOddPixels);
+  cross_entropy(
+      net,
+      dense(net, "fc",
+            relu(net, batch_norm(net, "bn", conv(net, "stem", input, 32, window, kNoBias))), 5));
   return net;
 }
 
@@ -198,7 +207,7 @@ TEST_F(GpuTraining, ASpaceToDepthStemTrainsLikeTheCpuAtAnySize) {
     for (const Shape& image : {Shape{1, 8, 8, 3}, {1, 9, 6, 3}, {1, 4, 11, 1}, {1, 5, 5, 4}}) {
       const Network network = stem_network(image, window);
       Training training(*backend, network, kSgd, true);
-      ASSERT_TRUE(training.layout.blocks(ParameterLayout::kStem));
+      ASSERT_TRUE(training.layout.find(1, Role::kWeight).blocks);
       EXPECT_LT(relative_error(training.movement(), on_cpu(network)), 1e-3)
           << image.h << "x" << image.w << ", window " << window.size;
     }
@@ -216,7 +225,7 @@ bool has_zero_padding(const ParameterLayout& layout, const std::vector<float>& f
 
 TEST_F(GpuTraining, TheStemsPaddedTapsStayZero) {
   const Network network = stem_network({1, 9, 10, 3}, {7, 2, 3});
-  const Optimizer adadelta{OptimizerKind::kAdadelta, 0, 0.01F};
+  const Optimizer adadelta{Adadelta{0.01F}};
   const std::vector<std::pair<Precision, CompileOptions>> paths = {
       {Precision::kFp32, kSgd},
       {Precision::kFp32, {.batch = 3, .optimizer = adadelta, .schedule = {.side_stream = true}}},
@@ -232,12 +241,12 @@ TEST_F(GpuTraining, TheStemsPaddedTapsStayZero) {
     const ModelMemory& memory = training.trainer->memory();
     ASSERT_NE(memory.read(Region::kWeights), training.start.trained);
     for (const Region region :
-         {Region::kWeights, Region::kGradients, Region::kMoment, Region::kSecondMoment}) {
+         {Region::kWeights, Region::kGradients, Region::kFirstSlot, Region::kSecondSlot}) {
       if (memory.address(region) == nullptr) continue;
       EXPECT_TRUE(has_zero_padding(training.layout, memory.read(region)))
           << name(precision) << ", region " << static_cast<int>(region);
     }
-    const ParameterLayout folded(network.with_norms_folded(), {.pad_images = true});
+    const ParameterLayout folded(fold_norms(network), {.pad_images = true});
     EXPECT_TRUE(has_zero_padding(
         folded, fold_weights(network, training.layout, memory.weights(), folded).trained));
   }

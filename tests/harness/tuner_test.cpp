@@ -6,6 +6,11 @@
 #include <numeric>
 
 #include "graph/compiler/cost.h"
+#include "graph/layers/activation.h"
+#include "graph/layers/average_pool.h"
+#include "graph/layers/conv.h"
+#include "graph/layers/images.h"
+#include "graph/layers/loss.h"
 #include "harness/step/trainer.h"
 #include "harness/tuning/form_probe.h"
 #include "harness/tuning/tuning_cache.h"
@@ -84,11 +89,13 @@ class GpuTuner : public GpuTest {
   }
 
   static Network network() {
-    Network net({.h = 5, .w = 5, .c = 3});
-    Value x = Network::kImages;
+    Network net;
+    const Value input = images(net, {.h = 5, .w = 5, .c = 3}, kTrialPixels);
+    Value x = input;
     for (const auto& [name, window] : {std::pair{"a", Window{}}, {"b", {}}, {"c", {.size = 3}}})
-      x = net.relu(net.batch_norm(std::string("bn") + name, net.conv(name, x, 32, window)));
-    net.dense("fc", x, 5);
+      x = relu(net,
+               batch_norm(net, std::string("bn") + name, conv(net, name, x, 32, window, kNoBias)));
+    cross_entropy(net, dense(net, "fc", x, 5));
     return net;
   }
 
@@ -103,9 +110,10 @@ class GpuTuner : public GpuTest {
 
 TEST_F(GpuTuner, SaysWhatItHadNoMemoryFor) {
   // A second stream works in place nowhere, which here takes one more tensor of 4 MB.
-  Network wide({.h = 256, .w = 256, .c = 8});
-  const Value x = wide.batch_norm("bn", wide.conv("conv", Network::kImages, 16, {}));
-  wide.dense("fc", wide.average_pool(x), 8);
+  Network wide;
+  const Value input = images(wide, {.h = 256, .w = 256, .c = 8}, kTrialPixels);
+  const Value x = batch_norm(wide, "bn", conv(wide, "conv", input, 16, {}, kNoBias));
+  cross_entropy(wide, dense(wide, "fc", global_average_pool(wide, x), 8));
   const ParameterLayout layout(wide, {.pad_images = true});
   const CompileOptions two = {.batch = 2, .type = DataType::kF16};
   const auto sizes = compile(wide, layout, two).region_bytes;
@@ -194,7 +202,7 @@ TEST_F(GpuTuner, AnotherBatchSizeShunsAnEngineFoundWrong) {
     const std::unique_ptr<Backend> backend = open(Precision::kFp16, emulation);
     backend->choices() = choices;
     Trainer trainer(*backend, nullptr, net, layout, {options, {{2, true}}});
-    trainer.memory().load(initial_weights(net, layout, 0));
+    trainer.memory().load(initial_weights(layout, 0));
     trainer.run({.split = data.train.get(), .images = {indices}});
     return trainer.memory().state().loss_sum;
   };

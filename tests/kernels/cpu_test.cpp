@@ -5,7 +5,7 @@
 #include "kernels/cases/check.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cpu/conv/conv.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 #include "tests/support/instruction_sets.h"
 
 namespace trainbench {
@@ -29,7 +29,7 @@ void expect_odd_cases_match(const CpuOptions& options) {
 
 // The same list that the benchmarks time, on small images, for the blocking of wide layers.
 void expect_resnet50_matches(const CpuOptions& options) {
-  const Network network = resnet50().build({.h = 32, .w = 32, .c = 3}, 10);
+  const Network network = find_model("resnet50").build({{.h = 32, .w = 32, .c = 3}, 10});
   std::vector<reference::OpCase> cases =
       reference::cases_of(compile(network, ParameterLayout(network, layout_for(options.type)),
                                   {.batch = 3, .type = options.type}));

@@ -8,9 +8,9 @@
 
 #include "base/system/files.h"
 #include "graph/compiler/cost.h"
-#include "graph/compiler/fallback.h"
+#include "graph/compiler/fusion/fallback.h"
 #include "kernels/cuda/cudnn/plans.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench::cuda {
 namespace {
@@ -49,7 +49,7 @@ class AbsentGpu {
 
   // Falls back as a run would, and expects a plan for all that is left.
   Program fit(const Model& model, CompileOptions options) {
-    const Network network = model.build(model.image, model.classes);
+    const Network network = model.build({model.image, model.classes});
     const ParameterLayout layout(network, {.pad_images = true});
     options.type = storage_type(target_.precision);
     options.schedule.fallbacks =
@@ -112,8 +112,9 @@ TEST_P(CudnnPlans, BuildForEveryModelAndPrecision) {
 
 TEST_P(CudnnPlans, FuseWhatTheManualSays) {
   constexpr int64_t kBatch = 256;
-  const Program program = AbsentGpu(GetParam(), Precision::kFp16)
-                              .fit(resnet50(), {.batch = kBatch, .schedule = {Fusion::kFull}});
+  const Program program =
+      AbsentGpu(GetParam(), Precision::kFp16)
+          .fit(find_model("resnet50"), {.batch = kBatch, .schedule = {Fusion::kFull}});
   const size_t version = cudnnGetVersion();
   std::string row = fmt::format("| {} | {}.{}.{} |", GetParam(), version / 10000,
                                 version / 100 % 100, version % 100);

@@ -3,6 +3,12 @@
 
 #include <cmath>
 
+#include "graph/layers/activation.h"
+#include "graph/layers/average_pool.h"
+#include "graph/layers/conv.h"
+#include "graph/layers/dropout.h"
+#include "graph/layers/images.h"
+#include "graph/layers/loss.h"
 #include "kernels/cases/check.h"
 #include "kernels/cuda/walks.h"
 #include "tests/support/gpu.h"
@@ -19,25 +25,31 @@ constexpr int64_t kChannels = 136;
 
 // The pool's gradient has two shares, and with `stride` 2 the second is strided.
 Network pooled_network(Window pool, bool has_norm, int stride) {
-  Network net(kImage);
-  Value x = has_norm ? net.batch_norm("bn", net.conv("conv", Network::kImages, kChannels, {}))
-                     : net.conv_with_bias("conv", Network::kImages, kChannels, {});
-  x = net.max_pool(has_norm ? net.relu(x) : x, pool);
-  const Value left = net.conv("left", x, 8, {.size = 3, .stride = stride, .pad = 1});
-  net.dense("fc", net.average_pool(net.add(left, net.conv("right", x, 8, {.stride = stride}))), 5);
+  Network net;
+  const Value input = images(net, kImage, {});
+  Value x = has_norm ? batch_norm(net, "bn", conv(net, "conv", input, kChannels, {}, kNoBias))
+                     : conv(net, "conv", input, kChannels, {});
+  x = max_pool(net, has_norm ? relu(net, x) : x, pool);
+  const Value left = conv(net, "left", x, 8, {.size = 3, .stride = stride, .pad = 1}, kNoBias);
+  cross_entropy(
+      net, dense(net, "fc",
+                 global_average_pool(
+                     net, add(net, left, conv(net, "right", x, 8, {.stride = stride}, kNoBias))),
+                 5));
   return net;
 }
 
 Network residual_network() {
-  Network net(kImage);
+  Network net;
+  const Value input = images(net, kImage, {});
   const auto conv_norm = [&](const std::string& name, Value x, Window window) {
-    return net.batch_norm("bn_" + name, net.conv(name, x, kChannels, window));
+    return batch_norm(net, "bn_" + name, conv(net, name, x, kChannels, window, kNoBias));
   };
-  Value x = net.relu(conv_norm("stem", Network::kImages, {}));
-  x = net.relu(net.add(conv_norm("a", x, {}), x));
+  Value x = relu(net, conv_norm("stem", input, {}));
+  x = relu(net, add(net, conv_norm("a", x, {}), x));
   const Value branch = conv_norm("b", x, {.size = 3, .stride = 2, .pad = 1});
-  x = net.relu(net.add(branch, conv_norm("c", x, {.stride = 2})));
-  net.dense("fc", net.dropout(net.average_pool(x), 0.5F), 1100);
+  x = relu(net, add(net, branch, conv_norm("c", x, {.stride = 2})));
+  cross_entropy(net, dense(net, "fc", dropout(net, global_average_pool(net, x), 0.5F), 1100));
   return net;
 }
 

@@ -73,7 +73,7 @@ class IdleBackend final : public Backend {
 Numbers gradients_of(const Network& network, const LayoutOptions& padding,
                      const Schedule& schedule) {
   const ParameterLayout layout(network, padding);
-  const Weights weights = initial_weights(network, layout, 1);
+  const Weights weights = initial_weights(layout, 1);
   const Program program = compile(network, layout, {.batch = 2, .schedule = schedule});
   Memory memory{.controls = {.loss_weight = 1}, .state = {.loss_scale = 1}};
   // Tensors in the flat buffers overlap, so each is copied in and out around its op.
@@ -87,9 +87,9 @@ Numbers gradients_of(const Network& network, const LayoutOptions& padding,
     return found == flat.end() ? nullptr : &found->second[tensor.offset_bytes / sizeof(float)];
   };
   Random random(1);
-  for (int64_t i = 0; i < program.tensors[program.pixels].shape.elements(); ++i)
-    memory.tensors[program.pixels].push_back(random.uniform(-1, 1));
-  memory.tensors[program.labels] = {3, 1};
+  for (int64_t i = 0; i < program.tensors[program.inputs.at("pixels")].shape.elements(); ++i)
+    memory.tensors[program.inputs.at("pixels")].push_back(random.uniform(-1, 1));
+  memory.tensors[program.inputs.at("labels")] = {3, 1};
   for (const Op& op : std::span(program.ops).first(program.update_begin)) {
     const Accesses all = accesses(op);
     for (const TensorId id : all.writes)

@@ -1,7 +1,8 @@
-// The kernels with which the tuner checks cuDNN. CUDA sources include this, so it stays C++17.
+// The kernels that check cuDNN and time a step. CUDA sources include this, so it stays C++17.
 #pragma once
 
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/queue.h"
+#include "kernels/shared/batch_norm.h"
 
 // Device code cannot call std::array's members.
 // NOLINTBEGIN(modernize-avoid-c-arrays)
@@ -48,6 +49,14 @@ void copy_samples(const Queue& queue, const void* x, const Samples& samples);
 // upper half, and its place in the lower.
 void find_widest_gap(const Queue& queue, const void* a, const void* b, int64_t count,
                      uint64_t* widest);
+
+// The device's own clock, which unlike an event survives being replayed.
+struct PhaseClock {
+  uint64_t last_nanoseconds;
+  uint64_t nanoseconds[4];
+};
+// A negative phase restarts the clock.
+void mark_phase(const Queue& queue, PhaseClock* clock, int phase);
 
 }  // namespace trainbench::cuda
 // NOLINTEND(modernize-avoid-c-arrays)

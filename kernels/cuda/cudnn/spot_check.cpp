@@ -6,7 +6,8 @@
 #include <limits>
 
 #include "base/random.h"
-#include "kernels/resolve.h"
+#include "kernels/cuda/ops/context.h"
+#include "kernels/shared/activation.h"
 
 namespace trainbench::cuda {
 namespace {
@@ -199,7 +200,7 @@ double SpotCheck::error() const {
     worst = std::max(worst,
                      worst_error(values(sampled, binding_.at(sampled.tensor)), sampled.expected));
   }
-  if (!twins_.empty()) gather_gradient(queue_, resolve(binding_, sums_));
+  if (!twins_.empty()) bind({binding_, queue_}, sums_)();
   for (const auto& [actual, expected] : twins_)
     worst = std::max(worst, worst_error(read_vector(actual), read_vector(expected)));
   return worst;

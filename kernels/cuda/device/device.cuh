@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "kernels/cuda/launch.h"
-#include "kernels/formulas.h"
+#include "kernels/cuda/ops/context.h"
+#include "kernels/shared/activation.h"
 
 // Device code cannot call std::array's members, and unrolled loops want their index.
 // NOLINTBEGIN(modernize-avoid-c-arrays, modernize-loop-convert)
@@ -128,9 +128,9 @@ __device__ __forceinline__ void in_batches(Batches batches, Request request, Use
   }
 }
 
-// The batch of T that takes as many registers as a batch of kNarrow does in 16 bits.
-template <typename T, int kNarrow>
-constexpr int kBatchOf = std::max<int>(1, 2 * kNarrow / sizeof(T));
+// The batch of T that takes as many registers as a batch of kOf16Bit does in 16 bits.
+template <typename T, int kOf16Bit>
+constexpr int kBatchOf = std::max<int>(1, 2 * kOf16Bit / sizeof(T));
 
 struct Pixel {
   int n, h, w;
@@ -173,16 +173,11 @@ struct Is {
 template <typename Tag>
 using TypeOf = typename Tag::Type;  // NOLINT(readability-redundant-typename): C++17 needs it.
 
-// Calls work(Is<T>()) with the C++ type of `type`.
+// Returns work(Is<T>()) with the C++ type of `type`.
 template <typename Work>
-void with_type(DataType type, Work work) {
-  if (type == DataType::kF16) {
-    work(Is<__half>());
-  } else if (type == DataType::kBf16) {
-    work(Is<__nv_bfloat16>());
-  } else {
-    work(Is<float>());
-  }
+auto with_type(DataType type, Work work) {
+  if (type == DataType::kF16) return work(Is<__half>());
+  return type == DataType::kBf16 ? work(Is<__nv_bfloat16>()) : work(Is<float>());
 }
 
 template <typename... Parameters>
@@ -192,6 +187,20 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, size_t
   check(cudaLaunchKernel(kernel, grid, dim3(kThreads), pointers, shared_count * sizeof(float),
                          queue.stream),
         "cudaLaunchKernel");
+}
+
+// The same launch, for later.
+template <typename... Parameters>
+Launch bound(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, size_t shared_count,
+             typename Is<Parameters>::Type... arguments) {
+  return [=] { launch(queue, kernel, grid, shared_count, arguments...); };
+}
+
+inline Launch in_turn(const Launch& first, const Launch& second) {
+  return [=] {
+    first();
+    second();
+  };
 }
 
 }  // namespace trainbench::cuda

@@ -11,13 +11,13 @@ namespace trainbench::cuda {
 
 // The gradients from an activation's one or two readers.
 template <typename T>
-struct Shares {
+struct Parts {
   Stored<T> dy;
   Stored<T> dy2;
 
   // `second` is the pixel of dy2, or negative where that has nothing.
-  __device__ static Shares request(const UpstreamArgs& up, const Tiling& tiling, int pixel,
-                                   int second) {
+  __device__ static Parts request(const UpstreamArgs& up, const Tiling& tiling, int pixel,
+                                  int second) {
     return {fetch<T>(up.dy, tiling.at(pixel)),
             second < 0 ? Stored<T>{} : fetch<T>(up.dy2, tiling.at(second))};
   }
@@ -29,11 +29,11 @@ struct Shares {
 };
 
 // Finds a pixel of dy in dy2, which may hold only every stride-th row and column.
-struct SecondShare {
+struct SecondPart {
   Locator locate_dy;
   Divisor stride;
 
-  explicit SecondShare(const UpstreamArgs& up) : locate_dy(up.dy_shape), stride(up.dy2_stride) {}
+  explicit SecondPart(const UpstreamArgs& up) : locate_dy(up.dy_shape), stride(up.dy2_stride) {}
 
   __device__ int operator()(const UpstreamArgs& up, int pixel) const {
     if (up.dy2 == nullptr) return -1;
@@ -65,12 +65,12 @@ struct ThroughMask {
   static constexpr int kPixels = 1;
   struct Cell {
     int pixel[1];
-    Shares<T> shares;
+    Parts<T> parts;
     unsigned alive;
   };
 
   Shape cells;
-  SecondShare second;
+  SecondPart second;
 
   explicit ThroughMask(const UpstreamArgs& up) : cells(up.shape), second(up) {}
   // A second norm keeps more in registers, so fewer blocks fit without spilling.
@@ -78,13 +78,13 @@ struct ThroughMask {
 
   __device__ Cell request(const UpstreamArgs& up, const Tiling& tiling, int pixel) const {
     return {{pixel},
-            Shares<T>::request(up, tiling, pixel, second(up, pixel)),
+            Parts<T>::request(up, tiling, pixel, second(up, pixel)),
             up.mask == nullptr ? 255U : up.mask[tiling.at(pixel)]};
   }
   __device__ static bool has(const Cell& /*cell*/, int /*index*/) { return true; }
   __device__ Group gradient(const UpstreamArgs& /*up*/, const Tiling& /*tiling*/, const Cell& cell,
                             int /*index*/) const {
-    const Group dy = cell.shares.sum();
+    const Group dy = cell.parts.sum();
     return each([&](int i) { return ((cell.alive >> i) & 1) != 0 ? dy.lane[i] : 0; });
   }
 };
@@ -101,7 +101,7 @@ struct ThroughHalvingPool {
   struct Cell {
     int pixel[kPixels];
     bool is_inside[kPixels];
-    Shares<T> shares[kReach * kReach];
+    Parts<T> parts[kReach * kReach];
     uint64_t argmax[kReach * kReach];
     bool has_window[kReach * kReach];
   };
@@ -136,7 +136,7 @@ struct ThroughHalvingPool {
       const int w = at.w + (i % kReach);
       cell.has_window[i] = is_within(up.dy_shape, h, w);
       const int window = cell.has_window[i] ? pixel_at(up.dy_shape, at.n, h, w) : 0;
-      cell.shares[i] = Shares<T>::request(up, tiling, window, up.dy2 == nullptr ? -1 : window);
+      cell.parts[i] = Parts<T>::request(up, tiling, window, up.dy2 == nullptr ? -1 : window);
       cell.argmax[i] = load_argmax(up, tiling.at(window));
     }
     return cell;
@@ -150,7 +150,7 @@ struct ThroughHalvingPool {
       const int r = (index / 2) + kPad - (2 * (i / kReach));
       const int s = (index % 2) + kPad - (2 * (i % kReach));
       if (r < 0 || s < 0) continue;
-      add_routed(g, cell.shares[i].sum(), cell.has_window[i] ? cell.argmax[i] : ~uint64_t{0},
+      add_routed(g, cell.parts[i].sum(), cell.has_window[i] ? cell.argmax[i] : ~uint64_t{0},
                  (r * kSize) + s);
     }
     return g;
@@ -172,7 +172,7 @@ struct ThroughAnyPool {
   };
 
   Shape cells;
-  SecondShare second;
+  SecondPart second;
 
   explicit ThroughAnyPool(const UpstreamArgs& up) : cells(up.shape), second(up) {}
   static constexpr Occupancy occupancy(int /*norms*/) { return {2, 1}; }
@@ -194,7 +194,7 @@ struct ThroughAnyPool {
         const int r = at.h + up.pool.pad - (h * up.pool.stride);
         const int s = at.w + up.pool.pad - (w * up.pool.stride);
         const int window = pixel_at(up.dy_shape, at.n, h, w);
-        add_routed(g, Shares<T>::request(up, tiling, window, second(up, window)).sum(),
+        add_routed(g, Parts<T>::request(up, tiling, window, second(up, window)).sum(),
                    load_argmax(up, tiling.at(window)), (r * up.pool.size) + s);
       }
     }

@@ -1,8 +1,27 @@
 // Turns staged pixels into the network's input, and keeps the stem's filter true to their layout.
 #include "kernels/cuda/device/device.cuh"
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): device code cannot call std::array's members.
 namespace trainbench::cuda {
 namespace {
+
+struct ImageArgs {
+  const void* pixels;
+  void* y;
+  int64_t rows;
+  int source_width;
+  int width;
+  int colours;
+  float scale[4];
+  float shift[4];
+};
+
+struct ImageBlockArgs {
+  ImageArgs images;
+  Shape source;
+  Shape shape;
+  int pad;
+};
 
 // Indexing a kernel's argument by a variable would copy it to local memory.
 __device__ float pick(const float* four, int index) {
@@ -79,33 +98,37 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void convert_images(const Queue& queue, const ImageArgs& args) {
-  with_type(queue.type, [&](auto is) {
+Launch bind(const Context& context, const ConvertImages& op) {
+  const Binding& b = context.b;
+  const Queue& queue = context.queue;
+  const Shape x = b.shape(op.pixels);
+  const Shape y = b.shape(op.y);
+  ImageArgs args{b.at(op.pixels),       b.at(op.y), y.pixels(), static_cast<int>(x.c),
+                 static_cast<int>(y.c), op.colours};
+  std::copy_n(op.scale.data(), op.scale.size(), args.scale);
+  std::copy_n(op.shift.data(), op.shift.size(), args.shift);
+  const bool has_bytes = b.type(op.pixels) == DataType::kU8;
+  return with_type(queue.type, [&](auto is) {
     using T = TypeOf<decltype(is)>;
-    launch(
-        queue,
-        args.pixels_are_bytes ? convert_images_kernel<T, uint8_t> : convert_images_kernel<T, float>,
-        flat_grid(queue, args.rows * args.width / kChannelGroup), 0, args);
+    if (!op.blocks)
+      return bound(queue,
+                   has_bytes ? convert_images_kernel<T, uint8_t> : convert_images_kernel<T, float>,
+                   flat_grid(queue, y.elements() / kChannelGroup), 0, args);
+    return bound(queue, has_bytes ? image_blocks_kernel<T, uint8_t> : image_blocks_kernel<T, float>,
+                 flat_grid(queue, y.pixels() * kBlock), 0, {args, x, y, op.blocks->original.pad});
   });
 }
 
-void convert_images_to_blocks(const Queue& queue, const ImageBlockArgs& args) {
-  with_type(queue.type, [&](auto is) {
+Launch bind(const Context& context, const ClearPaddedTaps& op) {
+  const Binding& b = context.b;
+  const Queue& queue = context.queue;
+  const int64_t groups = b.shape(op.dw).elements() / kChannelGroup;
+  return with_type(queue.type, [&](auto is) {
     using T = TypeOf<decltype(is)>;
-    launch(queue,
-           args.images.pixels_are_bytes ? image_blocks_kernel<T, uint8_t>
-                                        : image_blocks_kernel<T, float>,
-           flat_grid(queue, args.images.rows * kBlock), 0, args);
-  });
-}
-
-void clear_padded_taps(const Queue& queue, SpaceToDepth blocks, void* dw, int64_t count) {
-  const int64_t groups = count / kChannelGroup;
-  with_type(queue.type, [&](auto is) {
-    launch(queue, clear_padded_taps_kernel<TypeOf<decltype(is)>>,
-           dim3(static_cast<unsigned>(divide_up(groups, kThreads))), 0, dw, groups,
-           blocks.window().size, blocks.original.size);
+    return bound(queue, clear_padded_taps_kernel<T>, grid_of(groups), 0, b.at(op.dw), groups,
+                 op.blocks.window().size, op.blocks.original.size);
   });
 }
 
 }  // namespace trainbench::cuda
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,36 @@
+// The levels of fusion, and the pass that merges a network's activation layers.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "graph/network.h"
+
+namespace trainbench {
+
+// Each level includes those before it.
+enum class Fusion : uint8_t {
+  kUnfused,  // One op a layer. This defines what the others must compute.
+  kKernels,  // Norm or bias, add, ReLU and pool share a pass; convolutions are plain.
+  kSums,     // Convolutions also emit batch norm's sums.
+  kFull,     // They also apply the previous norm, add and ReLU, and take those gradients.
+};
+
+std::string_view name(Fusion fusion);
+
+// What the last two levels fuse into a convolution. Each can fall back in one layer alone.
+enum class Form : uint8_t {
+  kSums,              // It emits batch norm's sums.
+  kPrologue,          // It and its weight gradient apply the previous norm and ReLU.
+  kResidualPrologue,  // It applies the previous block's norms, add and ReLU, and stores the result.
+  kEpilogue,          // Its data gradient takes the gradient of either activation.
+};
+
+// The forms to do without, by name, each with the reason.
+using Fallbacks = std::map<std::string, std::string>;
+
+// Each run of norm or bias, add, ReLU and max pool becomes one layer, with the last one's value.
+Network fuse(const Network& network, Fusion fusion, bool training);
+
+}  // namespace trainbench

@@ -1,0 +1,37 @@
+#include "graph/layers/dropout.h"
+
+#include "base/error.h"
+#include "graph/compiler/backward.h"
+#include "graph/compiler/forward.h"
+
+namespace trainbench {
+namespace {
+
+struct DropoutLayer final : Layer {
+  explicit DropoutLayer(float share) : rate(share) {}
+
+  float rate;
+
+  void forward(Forward& f, const Node& node) const override {
+    if (f.options.training) {
+      f.emit(Dropout{f.input(node), f.output(node), f.program.controls, rate,
+                     static_cast<uint32_t>(node.value)});
+    } else {
+      f.pass_through(node);
+    }
+  }
+  void backward(Backward& b, const Node& node) const override {
+    b.emit(Dropout{b.summed_gradient(node.value), b.input_gradient(node), b.program.controls, rate,
+                   static_cast<uint32_t>(node.value)});
+  }
+};
+
+}  // namespace
+
+Value dropout(Network& net, Value x, float rate) {
+  if (rate < 0 || rate >= 1)
+    throw InputError("the dropout after {}, needs a rate from 0 to below 1", net.describe(x));
+  return net.append({std::make_shared<DropoutLayer>(rate), {x}, net[x].shape});
+}
+
+}  // namespace trainbench

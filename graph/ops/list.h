@@ -1,0 +1,45 @@
+// Every op. Each back end declares a function for each, so one that it lacks is a link error.
+#pragma once
+
+#include <variant>
+
+#include "graph/ops/activation.h"
+#include "graph/ops/average_pool.h"
+#include "graph/ops/batch_norm.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/convert.h"
+#include "graph/ops/dropout.h"
+#include "graph/ops/images.h"
+#include "graph/ops/loss.h"
+#include "graph/ops/update.h"
+
+namespace trainbench {
+
+// clang-format off
+#define TRAINBENCH_OPS(X) \
+  X(Activate) X(ActivatePool) X(ActivationBackward) X(NormGradient) \
+  X(AveragePool) X(AveragePoolGradient) \
+  X(NormFromBatch) X(NormFromRunning) \
+  X(Conv) X(ConvDataGradient) X(ConvWeightGradient) X(JoinSideStream) \
+  X(Convert) X(Zero) \
+  X(Dropout) \
+  X(ConvertImages) X(ClearPaddedTaps) \
+  X(Loss) \
+  X(CheckOverflow) X(Update) X(AdjustLossScale)
+// clang-format on
+
+// The list gives each name a comma before it, so a type that is then dropped goes first.
+template <typename Dropped, typename... Ops>
+struct VariantOf {
+  using Type = std::variant<Ops...>;
+};
+#define TRAINBENCH_AFTER_COMMA(Name) , Name
+using Op = VariantOf<void TRAINBENCH_OPS(TRAINBENCH_AFTER_COMMA)>::Type;
+
+std::string_view name(const Op& op);
+// Without the absent operands, as is the next.
+Accesses accesses(const Op& op);
+// The reads, then the writes.
+std::vector<TensorId> operands(const Op& op);
+
+}  // namespace trainbench

@@ -1,0 +1,88 @@
+// What the SIMD kernels over rows of channels share. Highway includes this once for each
+// instruction set.
+#if defined(TRAINBENCH_CPU_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TRAINBENCH_CPU_ROWS_INL_H
+#undef TRAINBENCH_CPU_ROWS_INL_H
+#else
+#define TRAINBENCH_CPU_ROWS_INL_H
+#endif
+
+#include <cstring>
+
+#include "kernels/cpu/ops/context.h"
+#include "kernels/cpu/simd-inl.h"
+
+// Defines bind() for an op as the `binder` of the best instruction set that this CPU has.
+#define TRAINBENCH_DISPATCH(Name, binder)               \
+  HWY_EXPORT(binder);                                   \
+  Launch bind(const Context& context, const Name& op) { \
+    return HWY_DYNAMIC_DISPATCH(binder)(context, op);   \
+  }
+
+HWY_BEFORE_NAMESPACE();
+namespace trainbench::cpu::HWY_NAMESPACE {
+
+// T is the type of the activations, and D is a vector whose lanes divide their channels.
+// Kernels copy their arguments, or every byte they store could alias them and force a reload.
+template <typename T, typename D>
+struct Rows {
+  using Type = T;
+  using V = hn::Vec<D>;
+  static constexpr D kFloats{};
+  static constexpr hn::RebindToSigned<D> kInts{};
+  static constexpr hn::Rebind<uint8_t, D> kBytes{};
+  static constexpr int64_t kWidth = hn::MaxLanes(D());
+  static constexpr int64_t kPrefetchBytes = 2048;
+
+  static HWY_INLINE V all(float value) { return hn::Set(D(), value); }
+  static HWY_INLINE V at(const float* base, int64_t index) { return load(D(), base + index); }
+  static HWY_INLINE V get(const void* base, int64_t index) {
+    const T* place = static_cast<const T*>(base) + index;
+    // The hardware's own prefetching stops at each page, and falls behind a pool's windows.
+    __builtin_prefetch(reinterpret_cast<const char*>(place) + kPrefetchBytes);
+    return load(D(), place);
+  }
+  static HWY_INLINE void put(V value, void* base, int64_t index) {
+    T* place = static_cast<T*>(base) + index;
+    __builtin_prefetch(reinterpret_cast<const char*>(place) + kPrefetchBytes);
+    store(value, D(), place);
+  }
+
+  // A mask has a bit an element. A vector narrower than a byte must be stored in order.
+  static HWY_INLINE hn::Mask<D> load_mask(const uint8_t* mask, uint64_t index) {
+    std::array<uint8_t, 8> bits{};
+    std::memcpy(bits.data(), mask + (index / 8), divide_up(kWidth, 8));
+    if constexpr (kWidth < 8) bits[0] >>= index % 8;
+    return hn::LoadMaskBits(D(), bits.data());
+  }
+  static HWY_INLINE void store_mask(hn::Mask<D> alive, uint8_t* mask, uint64_t index) {
+    std::array<uint8_t, 8> bits;
+    hn::StoreMaskBits(D(), alive, bits.data());
+    if (kWidth < 8 && index % 8 != 0) bits[0] = mask[index / 8] | (bits[0] << (index % 8));
+    std::memcpy(mask + (index / 8), bits.data(), divide_up(kWidth, 8));
+  }
+
+  static HWY_INLINE void accumulate(V a, V b, float* sums, int64_t c) {
+    store(hn::MulAdd(a, b, at(sums, c)), D(), sums + c);
+  }
+};
+
+template <typename R>
+using Vec = R::V;
+
+// Returns pick(Rows), with the widest vector that divides `width`.
+template <typename Pick>
+auto with_rows(const Context& context, int64_t width, Pick pick) {
+  const auto typed = [&]<typename D>(D /*vector*/) {
+    return context.is_bf16() ? pick(Rows<BFloat16, D>()) : pick(Rows<float, D>());
+  };
+  if constexpr (kLanes > kChannelGroup) {
+    if (width % kLanes != 0) return typed(hn::CappedTag<float, kChannelGroup>());
+  }
+  return typed(Floats());
+}
+
+}  // namespace trainbench::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,24 @@
+// What a GPU binds each op with. Each family of ops has a file in this folder. It stays C++17.
+#pragma once
+
+#include "kernels/binding.h"
+#include "kernels/cuda/queue.h"
+
+namespace trainbench::cuda {
+
+class Convolutions;
+
+struct Context {
+  const Binding& b;
+  Queue queue;
+  Convolutions* convolutions = nullptr;  // Only their own ops need these two.
+  Tuning tuning = Tuning::kOff;
+};
+
+#define TRAINBENCH_DECLARE(Name) Launch bind(const Context& context, const Name& op);
+TRAINBENCH_OPS(TRAINBENCH_DECLARE)
+#undef TRAINBENCH_DECLARE
+
+Launch bind_op(const Context& context, const Op& op);
+
+}  // namespace trainbench::cuda

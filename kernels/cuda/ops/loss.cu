@@ -1,0 +1,116 @@
+// Softmax cross-entropy.
+#include "kernels/cuda/device/device.cuh"
+
+namespace trainbench::cuda {
+namespace {
+
+struct LossArgs {
+  Loss op;
+  const void* logits;
+  void* d_logits;
+  const int32_t* labels;
+  const StepControls* controls;
+  StepState* state;
+  int rows;
+  int width;
+};
+
+constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+
+template <typename T>
+__device__ __forceinline__ T warp_sum(T value) {
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    value += __shfl_xor_sync(kWholeWarp, value, distance);
+  return value;
+}
+
+// Calls use(group, its logits) for this lane's share of a row's first `groups`.
+template <typename T, typename Use>
+__device__ __forceinline__ void for_each_group(const T* logits, int groups, Use use) {
+  constexpr int kBatch = 4;  // One batch holds ImageNet's classes.
+  in_batches<kBatch>(
+      {static_cast<int>(threadIdx.x % kWarp), groups, kWarp, kWarp * kBatch},
+      [&](int group) { return fetch<T>(logits, group); },
+      [&](int group, const Stored<T>& stored) { use(group, unpack(stored)); });
+}
+
+// Calls use(class, its logit) for this lane's share of them.
+template <typename T, typename Use>
+__device__ __forceinline__ void for_each_class(const T* logits, int classes, Use use) {
+  for_each_group(logits, static_cast<int>(divide_up(classes, kChannelGroup)),
+                 [&](int group, const Group& values) {
+#pragma unroll
+                   for (int i = 0; i < kChannelGroup; ++i) {
+                     const int c = (group * kChannelGroup) + i;
+                     if (c < classes) use(c, values.lane[i]);
+                   }
+                 });
+}
+
+// A warp an image.
+template <typename T>
+__global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
+  const int row = static_cast<int>(first_item() / kWarp);
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  if (row >= args.rows) return;
+  const T* logits = static_cast<const T*>(args.logits) + (row * args.width);
+  const int label = args.labels[row];
+  const int classes = label < 0 ? 0 : args.op.classes;
+  const auto labels_logit = static_cast<float>(logits[label < 0 ? 0 : label]);
+  float best = -INFINITY;
+  for_each_class(logits, classes, [&](int /*c*/, float logit) { best = fmaxf(best, logit); });
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    best = fmaxf(best, __shfl_xor_sync(kWholeWarp, best, distance));
+  float sum = 0;
+  float expected_gap = 0;
+  int better = 0;
+  for_each_class(logits, classes, [&](int c, float logit) {
+    sum += expf(logit - best);
+    expected_gap += target_share(args.op, c, label) * (best - logit);
+    better += outranks(logit, c, labels_logit, label) ? 1 : 0;
+  });
+  sum = warp_sum(sum);
+  expected_gap = warp_sum(expected_gap);
+  better = warp_sum(better);
+
+  if (lane == 0 && label >= 0) {
+    atomicAdd(&args.state->loss_sum, static_cast<double>(logf(sum) + expected_gap));
+    if (better == 0) atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct), 1ULL);
+    if (better < 5)
+      atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct_top5), 1ULL);
+  }
+  if (args.d_logits == nullptr) return;
+  const float weight = args.controls->loss_weight * args.state->loss_scale;
+  T* gradient = static_cast<T*>(args.d_logits) + (row * args.width);
+  const float inverse_sum = 1 / sum;
+  for_each_group(logits, args.width / kChannelGroup, [&](int group, const Group& values) {
+    const Group excess = each([&](int i) {
+      const int c = (group * kChannelGroup) + i;
+      const float probability = expf(values.lane[i] - best) * inverse_sum;
+      return c < classes ? (probability - target_share(args.op, c, label)) * weight : 0;
+    });
+    store<T>(excess, gradient, group);
+  });
+}
+
+}  // namespace
+
+Launch bind(const Context& context, const Loss& op) {
+  const Binding& b = context.b;
+  const Queue& queue = context.queue;
+  const Shape logits = b.shape(op.logits);
+  const LossArgs args{op,
+                      b.at(op.logits),
+                      b.at(op.d_logits),
+                      b.at<int32_t>(op.labels),
+                      b.at<StepControls>(op.controls),
+                      b.at<StepState>(op.state),
+                      static_cast<int>(logits.n),
+                      static_cast<int>(logits.c)};
+  return with_type(queue.type, [&](auto is) {
+    using T = TypeOf<decltype(is)>;
+    return bound(queue, loss_kernel<T>, grid_of(logits.n * kWarp), 0, args);
+  });
+}
+
+}  // namespace trainbench::cuda

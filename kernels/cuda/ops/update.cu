@@ -1,0 +1,125 @@
+// The optimisers' steps, and loss scaling.
+#include "kernels/cuda/device/device.cuh"
+
+namespace trainbench::cuda {
+namespace {
+
+__global__ void __launch_bounds__(kThreads)
+    check_overflow_kernel(const float* gradients, unsigned groups, StepState* state) {
+  // Zero times a finite number is zero; times anything else it is NaN.
+  float probe = 0;
+  for (unsigned item = first_item(); item < groups; item += item_step()) {
+    const Group g = load<float>(gradients, item);
+#pragma unroll
+    for (const float value : g.lane) probe = fmaf(value, 0, probe);
+  }
+  if (probe != 0) atomicOr(&state->overflow, 1);
+}
+
+struct UpdateArgs {
+  unsigned groups;
+  float* weights;
+  const float* gradients;
+  float* first_slot;
+  float* second_slot;
+  void* weights_16bit;
+  const StepControls* controls;
+  const StepState* state;
+};
+
+// Each moves its state on by the gradient g of one group of weights, and returns the step.
+__device__ __forceinline__ Group step(const Sgd& sgd, const UpdateArgs& args, unsigned item,
+                                      const Group& g) {
+  const Group old = load<float>(args.first_slot, item);
+  const Group velocity = each([&](int i) { return fmaf(old.lane[i], sgd.momentum, g.lane[i]); });
+  store<float>(velocity, args.first_slot, item);
+  return velocity;
+}
+
+__device__ __forceinline__ Group step(const Adadelta& /*adadelta*/, const UpdateArgs& args,
+                                      unsigned item, const Group& g) {
+  const auto decayed = [](const Group& mean, const Group& value) {
+    return each([&](int i) {
+      return (Adadelta::kRho * mean.lane[i]) +
+             ((1 - Adadelta::kRho) * value.lane[i] * value.lane[i]);
+    });
+  };
+  const Group square_step = load<float>(args.second_slot, item);
+  const Group square_gradient = decayed(load<float>(args.first_slot, item), g);
+  const Group result = each([&](int i) {
+    return g.lane[i] * sqrtf((square_step.lane[i] + Adadelta::kEpsilon) /
+                             (square_gradient.lane[i] + Adadelta::kEpsilon));
+  });
+  store<float>(square_gradient, args.first_slot, item);
+  store<float>(decayed(square_step, result), args.second_slot, item);
+  return result;
+}
+
+template <typename T, typename Kind>
+__global__ void __launch_bounds__(kThreads) update_kernel(UpdateArgs args, Kind optimizer) {
+  if (args.state->overflow != 0) return;
+  const float rate = args.controls->learning_rate;
+  const float unscale = 1 / args.state->loss_scale;
+  for (unsigned item = first_item(); item < args.groups; item += item_step()) {
+    const Group weight = load<float>(args.weights, item);
+    const Group scaled = load<float>(args.gradients, item);
+    const Group change =
+        step(optimizer, args, item, each([&](int i) {
+               return fmaf(weight.lane[i], optimizer.weight_decay, scaled.lane[i] * unscale);
+             }));
+    const Group moved = each([&](int i) { return fmaf(-rate, change.lane[i], weight.lane[i]); });
+    store<float>(moved, args.weights, item);
+    if (args.weights_16bit != nullptr) store<T>(moved, args.weights_16bit, item);
+  }
+}
+
+template <typename Kind>
+Launch bind_update(const Queue& queue, const UpdateArgs& args, const Kind& optimizer) {
+  return with_type(queue.type, [&](auto is) {
+    return bound(queue, update_kernel<TypeOf<decltype(is)>, Kind>, flat_grid(queue, args.groups), 0,
+                 args, optimizer);
+  });
+}
+
+__global__ void __launch_bounds__(kThreads) adjust_loss_scale_kernel(StepState* state) {
+  if (threadIdx.x != 0) return;
+  if (state->overflow != 0) {
+    state->loss_scale = state->loss_scale > 1 ? state->loss_scale / 2 : 1;
+    state->clean_steps = 0;
+    ++state->skipped_steps;
+  } else if (++state->clean_steps == kLossScaleGrowthSteps) {
+    state->loss_scale = state->loss_scale < kMaxLossScale ? state->loss_scale * 2 : kMaxLossScale;
+    state->clean_steps = 0;
+  }
+  state->overflow = 0;
+}
+
+}  // namespace
+
+Launch bind(const Context& context, const CheckOverflow& op) {
+  const Binding& b = context.b;
+  const int64_t groups = b.shape(op.gradients).elements() / kChannelGroup;
+  return bound(context.queue, check_overflow_kernel, flat_grid(context.queue, groups), 0,
+               b.at<float>(op.gradients), groups, b.at<StepState>(op.state));
+}
+
+Launch bind(const Context& context, const Update& op) {
+  const Binding& b = context.b;
+  const UpdateArgs args{static_cast<unsigned>(b.shape(op.weights).elements() / kChannelGroup),
+                        b.at<float>(op.weights),
+                        b.at<float>(op.gradients),
+                        b.at<float>(op.slots[0]),
+                        b.at<float>(op.slots[1]),
+                        b.at(op.weights_16bit),
+                        b.at<StepControls>(op.controls),
+                        b.at<StepState>(op.state)};
+  return std::visit([&](const auto& kind) { return bind_update(context.queue, args, kind); },
+                    op.optimizer);
+}
+
+Launch bind(const Context& context, const AdjustLossScale& op) {
+  return bound(context.queue, adjust_loss_scale_kernel, dim3(1), 0,
+               context.b.at<StepState>(op.state));
+}
+
+}  // namespace trainbench::cuda
