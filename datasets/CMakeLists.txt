@@ -2,13 +2,14 @@ find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 # Only its header: the library is opened at run time.
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
-# Static where it can be, since one function is not worth another library in every image.
+# Static where they can be, since a few functions are not worth more libraries in every image.
 find_library(MD_LIBRARY NAMES libmd.a md REQUIRED)
+find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
 
 trainbench_library(datasets
   FOLDERS . fetch images images/decode images/photos
   LINKS tb_text JPEG::JPEG PNG::PNG Threads::Threads ${HIGHWAY_LIBRARY} ${MD_LIBRARY}
-        ${CMAKE_DL_LIBS})
+        ${ARCHIVE_LIBRARY} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(tb_datasets SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${HIGHWAY_INCLUDE_DIR})
 # Also the instruction sets that the CPU kernels are built for.
 target_compile_definitions(tb_datasets PRIVATE ZLIB_CONST

@@ -1,16 +1,18 @@
 #include "datasets/fetch/fetch.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <md5.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <ranges>
 #include <thread>
 
 #include "base/error.h"
 #include "base/system/files.h"
 #include "datasets/fetch/http.h"
-#include "datasets/fetch/tar.h"
 #include "datasets/inflater.h"
 
 namespace trainbench {
@@ -108,8 +110,34 @@ std::optional<std::string> read_kept(const fs::path& path, const RemoteFile& fil
   return std::nullopt;
 }
 
-void unpack(const RemoteFile& file, std::string_view archive, const fs::path& folder) {
-  const auto files = read_tar(file.name, archive);
+// The wanted members of a tar archive, plain or gzipped, whatever folders it puts them in.
+std::map<std::string, std::string> read_members(const RemoteFile& file, std::string_view contents) {
+  const std::unique_ptr<archive, int (*)(archive*)> owner(archive_read_new(), archive_read_free);
+  archive* reader = owner.get();
+  const auto checked = [&](auto status) {
+    if (status >= ARCHIVE_WARN) return status;
+    const char* cause = archive_error_string(reader);
+    throw InputError("{}: cannot unpack: {}", file.name, cause != nullptr ? cause : "damaged");
+  };
+  // Each further format would link more libraries.
+  archive_read_support_filter_gzip(reader);
+  archive_read_support_format_tar(reader);
+  checked(archive_read_open_memory(reader, contents.data(), contents.size()));
+  std::map<std::string, std::string> files;
+  for (archive_entry* entry{}; checked(archive_read_next_header(reader, &entry)) != ARCHIVE_EOF;) {
+    const char* path = archive_entry_pathname(entry);
+    if (path == nullptr || archive_entry_filetype(entry) != AE_IFREG) continue;
+    const std::string name = fs::path(path).filename();
+    if (std::ranges::count(file.members, name) == 0) continue;
+    std::string& bytes = files[name] = std::string(archive_entry_size(entry), '\0');
+    checked(archive_read_data(reader, bytes.data(), bytes.size()));
+  }
+  return files;
+}
+
+// Only after the checksum is verified, and only under the catalogue's own names.
+void unpack(const RemoteFile& file, std::string_view contents, const fs::path& folder) {
+  const auto files = read_members(file, contents);
   // The first goes last: a run refuses a set that lacks it, should this be interrupted.
   for (const std::string& member : std::views::reverse(file.members)) {
     if (!files.contains(member)) throw InputError("{}: has no {}", file.name, member);

@@ -58,6 +58,25 @@ TEST_F(FetchArchive, UnpacksWhatARunReads) {
   EXPECT_EQ(open_dataset(target_.path(), {}).digest, fetched.digest);
 }
 
+TEST_F(FetchArchive, KeepsToTheFolderWhateverTheMembersPaths) {
+  const std::string command = fmt::format(
+      "tar -C '{}' -P --format=pax --transform='s,^,../{}/,' -czf '{}' cifar-10-batches-bin",
+      mirror_.path().string(), std::string(150, 'x'), archive().string());
+  ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
+  publish_checksum();
+  fetch();
+  EXPECT_EQ(open_dataset(target_.path(), {}).digest, open_dataset(mirror_.path(), {}).digest);
+  EXPECT_FALSE(fs::exists(target_.path().parent_path() / std::string(150, 'x')));
+}
+
+TEST_F(FetchArchive, NamesAnArchiveThatStopsShort) {
+  fs::resize_file(archive(), fs::file_size(archive()) / 2);
+  publish_checksum();
+  EXPECT_THAT([&] { fetch(); }, testing::ThrowsMessage<InputError>(
+                                    testing::HasSubstr("cifar-10-binary.tar.gz: cannot unpack: ")));
+  EXPECT_FALSE(fs::exists(target_ / "test_batch.bin"));
+}
+
 TEST_F(FetchArchive, UnpacksNothingFromAnotherArchive) {
   EXPECT_THAT([&] { fetch(); },
               testing::ThrowsMessage<RunError>(testing::HasSubstr("wrong checksum")));
