@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/formats/json.h"
 #include "base/liveness.h"
 #include "base/system/files.h"
 #include "base/text/console.h"
@@ -28,7 +30,7 @@ void write_rank_file(const std::filesystem::path& folder, const World& world) {
   std::error_code ignored;  // write_file names the cause.
   std::filesystem::create_directories(folder, ignored);
   write_file(folder / fmt::format("rank-{}", world.rank()),
-             fmt::format("{{\"rank\": {}, \"size\": {}}}\n", world.rank(), world.size()));
+             json_text({{"rank", world.rank()}, {"size", world.size()}}, -1) + "\n");
 }
 
 void prepare_outputs(const RunOptions& options, const World& world) {
@@ -122,8 +124,7 @@ void profile(const World& world, const Job& job, Device& device, Steps& steps, d
   if (job.options.trace.empty()) return;
   const Strings events =
       world.all_gather(profiler.trace_events(world.rank(), world.describe(world.rank())));
-  if (world.is_root())
-    write_file(job.options.trace, "{\"traceEvents\": [\n" + join(events, ",\n") + "\n]}\n");
+  if (world.is_root()) write_file(job.options.trace, merged_trace(events));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "results/record/metrics.h"
 #include "results/report/sections.h"
@@ -105,15 +106,15 @@ class Check {
         value_ != nullptr ? show_number(*value_) : "", words_for(table_.comparison),
         row != nullptr ? show_number(row->limit) : "", margin ? show_change(*margin) : "",
         row != nullptr ? row->versions.text() : "",    table};
-    finding.data.add("record", finding.subject)
-        .add("metric", table_.metric)
-        .add("value", value_ != nullptr ? Json(*value_) : Json())
-        .add("comparison", name_of(table_.comparison))
-        .add("limit", row != nullptr ? Json(row->limit) : Json())
-        .add("margin", margin)
-        .add("row", row != nullptr ? Json(row->versions.text()) : Json())
-        .add("version", version_.empty() ? Json() : Json(version_))
-        .add("table", table);
+    finding.add({{"record", finding.subject},
+                 {"metric", table_.metric},
+                 {"value", value_ != nullptr ? JsonOut(*value_) : JsonOut()},
+                 {"comparison", name_of(table_.comparison)},
+                 {"limit", row != nullptr ? JsonOut(row->limit) : JsonOut()},
+                 {"margin", or_null(margin)},
+                 {"row", row != nullptr ? JsonOut(row->versions.text()) : JsonOut()},
+                 {"version", version_.empty() ? JsonOut() : JsonOut(version_)},
+                 {"table", table}});
     return finding;
   }
 
@@ -184,11 +185,11 @@ void add_sections(const Runs& records, Report& report) {
   constexpr size_t kMostMargins = 50;
   IntervalChart margins{.title = "How far each result is inside its limit"};
   for (const Finding* finding : report.by_severity()) {
-    const Json* margin = finding->data.find("margin");
-    if (margin == nullptr || margins.rows.size() == kMostMargins) continue;
+    const JsonOut margin = finding->data ? finding->data->value("margin", JsonOut()) : JsonOut();
+    if (margin.is_null() || margins.rows.size() == kMostMargins) continue;
     margins.rows.push_back({.label = finding->subject + ": " + finding->metric,
                             .verdict = finding->verdict,
-                            .change = margin->scalar()->number().value_or(0)});
+                            .change = margin.get<double>()});
   }
   if (!margins.rows.empty()) report.sections.push_back({"Margins", {margins}});
   std::vector<RunGroup> groups;

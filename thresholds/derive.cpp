@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/formats/json.h"
 #include "base/statistics.h"
@@ -16,7 +17,7 @@ namespace {
 constexpr size_t kFewestRuns = 3;
 constexpr double kFalseAlarmRate = 0.01;
 
-Json when_for(const Record& record) {
+Fields when_for(const Record& record) {
   Fields when;
   const auto add_section = [&](const char* section, const Fields& fields) {
     for (const auto& [name, value] : fields) {
@@ -70,7 +71,7 @@ class Deriver {
       if (has_positive(*run, metric.name)) by_version[minor_version(*run)].push_back(run);
     }
     if (by_version.empty()) notes.push_back(fmt::format("{}: no run has {}", name, metric.name));
-    Json rows;
+    JsonOut rows;
     Strings sources;
     for (const auto& [version, members] : by_version) {
       const std::string row = row_name(version, members);
@@ -83,21 +84,19 @@ class Deriver {
       }
       std::vector<double> logs;
       for (const Record* run : members) logs.push_back(std::log(*run->metrics.find(metric.name)));
-      rows.add(row, limit_for(logs, metric.better, options_));
+      rows[row] = limit_for(logs, metric.better, options_);
       sources.push_back(
           fmt::format("{} near {:.4g}", count_of(logs.size(), "run"), std::exp(mean(logs))));
     }
     if (rows.is_null()) return;
-    const Json::Member& first = rows.object()->front();
-    tables.push(Json()
-                    .add("name", fmt::format("{} ({})", name, join(sources, "; ")))
-                    .add("when", when_for(*runs.front()))
-                    .add("metric", metric.name)
-                    .add(metric.better == Better::kHigher ? "at_least" : "at_most",
-                         first.name == "*" ? first.value : rows));
+    tables.push_back({{"name", fmt::format("{} ({})", name, join(sources, "; "))},
+                      {"when", when_for(*runs.front())},
+                      {"metric", metric.name},
+                      {metric.better == Better::kHigher ? "at_least" : "at_most",
+                       rows.begin().key() == "*" ? rows.front() : rows}});
   }
 
-  Json tables;
+  JsonOut tables;
   Strings notes;
   bool too_few_runs = false;
 
@@ -136,7 +135,7 @@ Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptio
   }
   Proposal proposal{.notes = deriver.notes, .too_few_runs = deriver.too_few_runs};
   if (!deriver.tables.is_null()) {
-    proposal.text = Json().add("schema", 1).add("tables", deriver.tables).dump() + "\n";
+    proposal.text = json_text({{"schema", 1}, {"tables", deriver.tables}}) + "\n";
   }
   return proposal;
 }

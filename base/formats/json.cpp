@@ -13,10 +13,6 @@ Json::Json() = default;
 Json::Json(Scalar scalar) : value_(std::move(scalar)) {}
 Json::Json(Array items) : value_(std::move(items)) {}
 Json::Json(Object members) : value_(std::move(members)) {}
-Json::Json(const Fields& fields) : value_(Object()) {
-  for (const auto& [name, value] : fields) add(name, value);
-}
-Json::Json(const std::vector<std::string>& texts) : value_(Array(texts.begin(), texts.end())) {}
 Json::Json(const Json& other) = default;
 Json::Json(Json&& other) noexcept = default;
 Json& Json::operator=(const Json& other) = default;
@@ -31,18 +27,6 @@ const Json* Json::find(std::string_view name) const {
     if (same) return member.value.is_null() ? nullptr : &member.value;
   }
   return nullptr;
-}
-
-Json& Json::add(std::string name, Json value) {
-  if (is_null()) value_ = Object();
-  std::get<Object>(value_).push_back({.name = std::move(name), .value = std::move(value)});
-  return *this;
-}
-
-Json& Json::push(Json item) {
-  if (is_null()) value_ = Array();
-  std::get<Array>(value_).push_back(std::move(item));
-  return *this;
 }
 
 std::string Json::spelling() const {

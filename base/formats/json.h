@@ -1,7 +1,8 @@
-// A JSON tree that remembers line numbers, read from files as people write them.
+// JSON is read into a tree that remembers lines and spellings, and written with nlohmann/json.
 #pragma once
 
 #include <filesystem>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,14 +23,8 @@ class Json {
 
   Json();  // null
   Json(Scalar scalar);
-  template <std::convertible_to<Scalar> T>
-  Json(T value) : Json(Scalar(std::move(value))) {}
-  template <typename T>
-  Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
   Json(Array items);
   Json(Object members);
-  Json(const Fields& fields);
-  Json(const std::vector<std::string>& texts);
   // Defined out of line: every user would otherwise compile the whole recursive variant.
   Json(const Json& other);
   Json(Json&& other) noexcept;
@@ -45,15 +40,10 @@ class Json {
 
   // The member of that name, in any letter case; null if it is absent or its value is null.
   [[nodiscard]] const Json* find(std::string_view name) const;
-  Json& add(std::string name, Json value);  // Makes a null an object.
-  Json& push(Json item);                    // Makes a null an array.
 
   [[nodiscard]] int line() const { return line_; }
   // A number as it was spelled, so that the version 2.10 does not become 2.1; else Scalar::text().
   [[nodiscard]] std::string spelling() const;
-
-  // One line if `indent` is negative. A number that is not finite becomes null.
-  [[nodiscard]] std::string dump(int indent = 2) const;
 
  private:
   friend class JsonBuilder;
@@ -106,5 +96,18 @@ class JsonFile {
   std::string name_;
   Json::Array values_;
 };
+
+// To build one, include <nlohmann/json.hpp> in the source file.
+using JsonOut = nlohmann::ordered_json;
+
+// The library finds these by their name.
+void to_json(JsonOut& out, const Scalar& value);
+void to_json(JsonOut& out, const Fields& fields);
+void to_json(JsonOut& out, const Json& value);
+JsonOut or_null(const std::optional<Scalar>& value);
+
+// One line if `indent` is negative. A number that is not finite becomes null, and a byte that is
+// not UTF-8 becomes U+FFFD.
+std::string json_text(const JsonOut& value, int indent = 2);
 
 }  // namespace trainbench

@@ -1,4 +1,4 @@
-// Converts between Json and text: the one place that compiles nlohmann/json for results.
+// Converts between JSON and text.
 #include <strings.h>
 
 #include <algorithm>
@@ -95,22 +95,6 @@ struct Cursor {
   bool operator==(const Cursor& other) const { return position->next == other.position->next; }
 };
 
-nlohmann::ordered_json to_library(const Json& value) {
-  if (const Scalar* scalar = value.scalar()) {
-    return std::visit([](const auto& held) { return nlohmann::ordered_json(held); },
-                      scalar->value());
-  }
-  nlohmann::ordered_json result;
-  if (const Json::Array* items = value.array()) {
-    result = nlohmann::ordered_json::array();
-    for (const Json& item : *items) result.push_back(to_library(item));
-  } else if (const Json::Object* members = value.object()) {
-    result = nlohmann::ordered_json::object();
-    for (const auto& [name, member] : *members) result[name] = to_library(member);
-  }
-  return result;
-}
-
 }  // namespace
 
 // Receives nlohmann's SAX events.
@@ -120,17 +104,17 @@ class JsonBuilder {
       : file_(file), position_(position), open_{&top} {}
 
   bool null() { return place(Json()); }
-  bool boolean(bool value) { return place(value); }
-  bool number_integer(int64_t value) { return place(value); }
+  bool boolean(bool value) { return place(Scalar(value)); }
+  bool number_integer(int64_t value) { return place(Scalar(value)); }
   bool number_unsigned(uint64_t value) {
-    return value > INT64_MAX ? place(static_cast<double>(value)) : place(value);
+    return place(value > INT64_MAX ? Scalar(static_cast<double>(value)) : Scalar(value));
   }
   bool number_float(double value, const std::string& spelling) {
-    Json number(value);
+    Json number = Scalar(value);
     number.spelling_ = spelling;
     return place(std::move(number));
   }
-  bool string(const std::string& value) { return place(value); }
+  bool string(const std::string& value) { return place(Scalar(value)); }
   static bool binary(const nlohmann::ordered_json::binary_t& /*unused*/) { return false; }
   bool start_object(size_t /*size*/) { return open(Json::Object()); }
   bool start_array(size_t /*size*/) { return open(Json::Array()); }
@@ -164,14 +148,18 @@ class JsonBuilder {
     throw InputError("{}:{}: {}", file_, position_.token_line, cause);
   }
 
-  bool place(Json value) {
+  Json& append(Json value) {
     value.line_ = position_.token_line;
-    Json& parent = *open_.back();
-    if (parent.object() != nullptr) {
-      parent.add(std::move(key_), std::move(value));
-    } else {
-      parent.push(std::move(value));
-    }
+    auto& parent = open_.back()->value_;
+    if (auto* items = std::get_if<Json::Array>(&parent))
+      return items->emplace_back(std::move(value));
+    auto& members = std::get<Json::Object>(parent);
+    members.push_back({.name = std::move(key_), .value = std::move(value)});
+    return members.back().value;
+  }
+
+  bool place(Json value) {
+    append(std::move(value));
     return true;
   }
 
@@ -179,11 +167,7 @@ class JsonBuilder {
     if (open_.size() > JsonFile::kMaxDepth) {
       fail(fmt::format("nested deeper than the limit of {} levels", JsonFile::kMaxDepth));
     }
-    place(std::move(container));
-    auto& parent = open_.back()->value_;
-    auto* members = std::get_if<Json::Object>(&parent);
-    open_.push_back(members != nullptr ? &members->back().value
-                                       : &std::get<Json::Array>(parent).back());
+    open_.push_back(&append(std::move(container)));
     return true;
   }
 
@@ -213,8 +197,26 @@ JsonFile::JsonFile(std::string name, std::string_view text) : name_(std::move(na
   values_ = std::move(std::get<Json::Array>(top.value_));
 }
 
-std::string Json::dump(int indent) const {
-  return to_library(*this).dump(indent, ' ', false, nlohmann::json::error_handler_t::replace);
+void to_json(JsonOut& out, const Scalar& value) {
+  std::visit([&](const auto& held) { out = held; }, value.value());
+}
+
+void to_json(JsonOut& out, const Fields& fields) {
+  out = JsonOut::object_t(fields.begin(), fields.end());
+}
+
+void to_json(JsonOut& out, const Json& value) {
+  if (value.scalar() != nullptr) out = *value.scalar();
+  if (value.array() != nullptr) out = *value.array();
+  if (value.object() == nullptr) return;
+  out = JsonOut::object();
+  for (const auto& [name, member] : *value.object()) out[name] = member;
+}
+
+JsonOut or_null(const std::optional<Scalar>& value) { return value ? JsonOut(*value) : JsonOut(); }
+
+std::string json_text(const JsonOut& value, int indent) {
+  return value.dump(indent, ' ', false, JsonOut::error_handler_t::replace);
 }
 
 }  // namespace trainbench

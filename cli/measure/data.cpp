@@ -1,6 +1,7 @@
 // `trainbench data check` and `trainbench data fetch`.
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/clock.h"
 #include "base/formats/json.h"
@@ -76,36 +77,34 @@ std::string to_text(const DataFindings& findings, int threads) {
 }
 
 std::string to_json(const DataFindings& findings, int threads) {
-  Json splits = Json::Object();
+  JsonOut splits = JsonOut::object();
   for (const SplitFindings& split : findings.splits) {
-    splits.add(split.name, Json::Object{{"images", split.images},
-                                        {"classes", split.classes},
-                                        {"fewest_in_a_class", split.fewest_in_a_class},
-                                        {"most_in_a_class", split.most_in_a_class},
-                                        {"timed_images", split.timed_images},
-                                        {"images_per_sec", split.images_per_sec}});
+    splits[split.name] = {{"images", split.images},
+                          {"classes", split.classes},
+                          {"fewest_in_a_class", split.fewest_in_a_class},
+                          {"most_in_a_class", split.most_in_a_class},
+                          {"timed_images", split.timed_images},
+                          {"images_per_sec", or_null(split.images_per_sec)}};
   }
-  Json kinds = Json::Object();
-  for (const auto& [kind, count] : findings.kinds) kinds.add(kind, count);
-  Json bad_files = Json::Array();
+  JsonOut bad_files = JsonOut::array();
   for (const auto& [path, cause] : findings.bad_files) {
-    bad_files.push(Json::Object{{"path", path}, {"cause", cause}});
+    bad_files.push_back({{"path", path}, {"cause", cause}});
   }
   const ImageSize& image = findings.image;
-  const Json json = Json::Object{{"verdict", name_of(verdict_of(findings))},
-                                 {"data", findings.name},
-                                 {"classes", findings.classes},
-                                 {"image", Json::Array{image.height, image.width, image.channels}},
-                                 {"digest", fmt::format("{:08x}", findings.digest)},
-                                 {"open_seconds", findings.open_seconds},
-                                 {"threads", threads},
-                                 {"splits", splits},
-                                 {"kinds", kinds},
-                                 {"stray_files", findings.stray_files},
-                                 {"stray_examples", findings.stray_examples},
-                                 {"warnings", findings.warnings},
-                                 {"bad_files", bad_files}};
-  return json.dump() + "\n";
+  const JsonOut json{{"verdict", name_of(verdict_of(findings))},
+                     {"data", findings.name},
+                     {"classes", findings.classes},
+                     {"image", {image.height, image.width, image.channels}},
+                     {"digest", fmt::format("{:08x}", findings.digest)},
+                     {"open_seconds", findings.open_seconds},
+                     {"threads", threads},
+                     {"splits", splits},
+                     {"kinds", findings.kinds},
+                     {"stray_files", findings.stray_files},
+                     {"stray_examples", findings.stray_examples},
+                     {"warnings", findings.warnings},
+                     {"bad_files", bad_files}};
+  return json_text(json) + "\n";
 }
 
 int usable_cpus() {

@@ -1,11 +1,13 @@
 // `trainbench doctor`: is this machine or image fit to measure?
 #include "harness/doctor.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
-#include "base/formats/json.h"
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/measure/measuring.h"
+#include "results/record/record_json.h"
 
 namespace trainbench {
 namespace {
@@ -58,11 +60,9 @@ std::string to_text(const Record& record) {
 }
 
 std::string to_json(const Record& record) {
-  const JsonFile stored("the record", to_json_text(record));
-  Json json;
-  json.add("verdict", name_of(soundness(record)));
-  for (const auto& [name, value] : *stored.root().object()) json.add(name, value);
-  return json.dump() + "\n";
+  JsonOut json{{"verdict", name_of(soundness(record))}};
+  json.update(record);
+  return json_text(json) + "\n";
 }
 
 int doctor(DoctorOptions options) {

@@ -1,4 +1,5 @@
 // `trainbench tensors`: list what a run captured, or find where two runs part.
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/formats/json.h"
@@ -28,7 +29,7 @@ CaptureIndex open_capture(const std::string& folder) {
 int list(const TensorsOptions& options) {
   std::set<int64_t> ranks;
   Strings steps;
-  Json::Array step_numbers;
+  std::vector<int64_t> step_numbers;
   NamedValues<std::vector<int64_t>> shapes;
   for (const auto& [step, workers] : open_capture(options.folder)) {
     steps.push_back(std::to_string(step));
@@ -47,17 +48,13 @@ int list(const TensorsOptions& options) {
                                  join(steps), shapes.size());
   size_t width = 0;
   for (const auto& [name, dims] : shapes) width = std::max(width, name.size());
-  Json::Array tensors;
+  JsonOut tensors = JsonOut::array();
   for (const auto& [name, dims] : shapes) {
     text += fmt::format("  {:<{}}  {}\n", printable(name), width, show_dims(dims));
-    tensors.push_back(Json().add("name", name).add("shape", Json::Array(dims.begin(), dims.end())));
+    tensors.push_back({{"name", name}, {"shape", dims}});
   }
-  print_output(options.json ? Json().add("workers", workers)
-                                      .add("steps", step_numbers)
-                                      .add("tensors", tensors)
-                                      .dump() +
-                                  "\n"
-                            : text);
+  const JsonOut json{{"workers", workers}, {"steps", step_numbers}, {"tensors", tensors}};
+  print_output(options.json ? json_text(json) + "\n" : text);
   return 0;
 }
 
@@ -69,25 +66,25 @@ int compare(const TensorsOptions& options) {
                      options.against);
   Verdict verdict = result.first_unmatched.empty() ? Verdict::kPass : Verdict::kInconclusive;
   std::string text = fmt::format("the runs agree in {}\n", count_of(result.agreeing, "tensor"));
-  Json parting;
+  JsonOut parting;
   if (const std::optional<Parting>& at = result.parting) {
     verdict = Verdict::kFail;
     text = fmt::format("the runs part at step {}, in {} on {}\n  {}\n", at->step,
                        printable(at->tensor), worker_name(at->rank), at->detail);
     if (at->difference)
       text += fmt::format("  that is {:.3g} of the largest magnitude\n", *at->difference);
-    parting.add("step", at->step).add("worker", worker_name(at->rank)).add("tensor", at->tensor);
-    parting.add("difference", at->difference).add("detail", at->detail);
+    parting = {{"step", at->step},
+               {"worker", worker_name(at->rank)},
+               {"tensor", at->tensor},
+               {"difference", or_null(at->difference)},
+               {"detail", at->detail}};
   }
   if (!result.first_unmatched.empty())
     print_diagnostic("note", fmt::format("not all could be compared: only one run has {}",
                                          result.first_unmatched));
-  print_output(options.json ? Json().add("verdict", name_of(verdict))
-                                      .add("agreeing", result.agreeing)
-                                      .add("first_difference", parting)
-                                      .dump() +
-                                  "\n"
-                            : text);
+  const JsonOut json{
+      {"verdict", name_of(verdict)}, {"agreeing", result.agreeing}, {"first_difference", parting}};
+  print_output(options.json ? json_text(json) + "\n" : text);
   return exit_status(verdict);
 }
 

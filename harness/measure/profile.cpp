@@ -1,6 +1,7 @@
 #include "harness/measure/profile.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/formats/json.h"
@@ -93,23 +94,30 @@ std::string Profiler::table(const Ceilings& ceilings) const {
 }
 
 std::string Profiler::trace_events(int rank, const std::string& title) const {
-  const auto event = [&](const std::string& event_name, const char* type, int lane) {
-    return Json().add("name", event_name).add("ph", type).add("pid", rank).add("tid", lane);
+  JsonOut events;
+  const auto add = [&](const std::string& event_name, const char* type, int lane,
+                       const JsonOut& more) {
+    events.push_back({{"name", event_name}, {"ph", type}, {"pid", rank}, {"tid", lane}});
+    events.back().update(more);
   };
-  std::string text = event("process_name", "M", 0).add("args", Json().add("name", title)).dump(-1);
+  add("process_name", "M", 0, {{"args", {{"name", title}}}});
   int lane = 0;
   for (const char* stream : {"compute", "side", "communication"}) {
-    text +=
-        "," + event("thread_name", "M", lane++).add("args", Json().add("name", stream)).dump(-1);
+    add("thread_name", "M", lane++, {{"args", {{"name", stream}}}});
   }
   for (const Span& span : spans_) {
-    text += ",\n" + event(span.detail, "X", static_cast<int>(span.lane))
-                        .add("cat", span.phase)
-                        .add("ts", 1e6 * span.begin_seconds)
-                        .add("dur", 1e6 * span.seconds)
-                        .dump(-1);
+    add(span.detail, "X", static_cast<int>(span.lane),
+        {{"cat", span.phase}, {"ts", 1e6 * span.begin_seconds}, {"dur", 1e6 * span.seconds}});
   }
-  return text;
+  return json_text(events, -1);
+}
+
+std::string merged_trace(const std::vector<std::string>& events_by_rank) {
+  JsonOut trace;
+  for (const std::string& events : events_by_rank) {
+    for (JsonOut& event : JsonOut::parse(events)) trace["traceEvents"].push_back(std::move(event));
+  }
+  return json_text(trace, -1) + "\n";
 }
 
 }  // namespace trainbench

@@ -20,7 +20,7 @@ class Profiler final : public StepObserver {
 
   // Time a step by phase, by op, and for the slowest shapes, each against its roofline.
   [[nodiscard]] std::string table(const Ceilings& ceilings) const;
-  // This rank's events in Chrome's trace format, separated by commas.
+  // This rank's events in Chrome's trace format, as a JSON list.
   [[nodiscard]] std::string trace_events(int rank, const std::string& title) const;
 
  private:
@@ -42,5 +42,8 @@ class Profiler final : public StepObserver {
   bool is_waiting_ = false;
   std::vector<Span> spans_;
 };
+
+// A trace file, from each rank's trace_events().
+std::string merged_trace(const std::vector<std::string>& events_by_rank);
 
 }  // namespace trainbench

@@ -1,5 +1,7 @@
 #include "harness/tuning/tuning_cache.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/digest.h"
 #include "base/formats/json.h"
 #include "base/system/host.h"
@@ -10,19 +12,17 @@ namespace trainbench {
 constexpr int kCacheSchema = 2;
 
 std::string to_text(const TunedChoices& choices, const std::string& key) {
-  const auto object_of = [](const std::map<std::string, std::string>& texts) {
-    Json object = Json::Object();
-    for (const auto& [name, text] : texts) object.add(name, text);
-    return object;
-  };
   const EngineChoices& engines = choices.engines;
-  Json json;
-  json.add("schema", kCacheSchema).add("key", key).add("fusion", name(choices.schedule.fusion));
-  json.add("side_stream", choices.schedule.side_stream);
-  json.add("fallbacks", object_of(choices.schedule.fallbacks));
-  json.add("engines", object_of(engines.engines)).add("rejected", engines.rejected);
-  json.add("faulty", std::vector(engines.faulty.begin(), engines.faulty.end()));
-  return Json(json).add("checksum", digest(json.dump(-1))).dump() + "\n";
+  JsonOut json{{"schema", kCacheSchema},
+               {"key", key},
+               {"fusion", name(choices.schedule.fusion)},
+               {"side_stream", choices.schedule.side_stream},
+               {"fallbacks", choices.schedule.fallbacks},
+               {"engines", engines.engines},
+               {"rejected", engines.rejected},
+               {"faulty", engines.faulty}};
+  json.push_back({"checksum", digest(json_text(json, -1))});
+  return json_text(json) + "\n";
 }
 
 TunedChoices parse_choices(const std::string& name, const std::string& text,

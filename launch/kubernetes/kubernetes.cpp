@@ -54,7 +54,7 @@ class Kubernetes final : public Platform {
  public:
   Kubernetes(const JobRequest& request, KubernetesOptions options)
       : options_(std::move(options)),
-        manifest_(kubernetes_manifest(request, options_).dump() + "\n"),
+        manifest_(kubernetes_manifest(request, options_)),
         name_(request.name),
         resource_((request.nodes > 1 ? "mpijobs.kubeflow.org/" : "jobs.batch/") + name_) {}
 

@@ -21,7 +21,7 @@ struct KubernetesOptions {
   Fields volumes;  // A path in the container, and the claim that is mounted there.
 };
 
-Json kubernetes_manifest(const JobRequest& request, const KubernetesOptions& options);
+std::string kubernetes_manifest(const JobRequest& request, const KubernetesOptions& options);
 
 std::unique_ptr<Platform> kubernetes_platform(const JobRequest& request,
                                               const KubernetesOptions& options);

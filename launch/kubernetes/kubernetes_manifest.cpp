@@ -1,6 +1,7 @@
 // The manifest. It is JSON, which kubectl reads as it does YAML, and in which text stays text.
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "launch/kubernetes/kubernetes.h"
 
@@ -20,8 +21,6 @@ constexpr const char* kWorkerScript =
     "exec /usr/sbin/sshd -De -o StrictModes=no -h /root/.ssh/id_rsa "
     "-o 'ForceCommand=. /dev/shm/environment; eval \"$SSH_ORIGINAL_COMMAND\"'";
 
-Json list_of(Json item) { return Json().push(std::move(item)); }
-
 // The kubelet expands $(NAME) in commands and variables, and makes $$ one dollar sign.
 std::string literal(const std::string& text) {
   std::string result;
@@ -36,45 +35,42 @@ class Manifest {
         options_(options),
         seconds_(std::llround(std::ceil(request.timeout_seconds))) {}
 
-  [[nodiscard]] Json job() const {
-    Json spec = policy();
-    spec.add("template", pod("launcher", container(command(), true), true));
+  [[nodiscard]] JsonOut job() const {
+    JsonOut spec = policy();
+    spec["template"] = pod("launcher", container(command(), true), true);
     return object("batch/v1", "Job", spec);
   }
 
-  [[nodiscard]] Json mpi_job() const {
-    Json sshd = container({"/bin/sh", "-c", kWorkerScript}, true);
-    sshd.add("readinessProbe", Json()
-                                   .add("tcpSocket", Fields{{"port", kSshPort}})
-                                   .add("periodSeconds", 2)
-                                   .add("failureThreshold", 30));
-    const auto replicas = [](int count, Json pod_template) {
-      Json json(Fields{{"replicas", count}, {"restartPolicy", "Never"}});
-      return json.add("template", std::move(pod_template));
+  [[nodiscard]] JsonOut mpi_job() const {
+    JsonOut sshd = container({"/bin/sh", "-c", kWorkerScript}, true);
+    sshd["readinessProbe"] = {
+        {"tcpSocket", {{"port", kSshPort}}}, {"periodSeconds", 2}, {"failureThreshold", 30}};
+    const auto replicas = [](int count, const JsonOut& pod_template) {
+      return JsonOut{{"replicas", count}, {"restartPolicy", "Never"}, {"template", pod_template}};
     };
-    Json roles;
-    roles.add("Launcher", replicas(1, pod("launcher", container(command(), false), false)));
-    roles.add("Worker", replicas(request_.nodes, pod("worker", sshd, true)));
-    Json spec(Fields{{"slotsPerWorker", request_.ranks_per_node.value_or(1)},
-                     {"launcherCreationPolicy", "WaitForWorkersReady"}});
-    spec.add("runPolicy", policy().add("cleanPodPolicy", "Running")).add("mpiReplicaSpecs", roles);
+    JsonOut spec{{"slotsPerWorker", request_.ranks_per_node.value_or(1)},
+                 {"launcherCreationPolicy", "WaitForWorkersReady"},
+                 {"runPolicy", policy()}};
+    spec["runPolicy"]["cleanPodPolicy"] = "Running";
+    spec["mpiReplicaSpecs"] = {
+        {"Launcher", replicas(1, pod("launcher", container(command(), false), false))},
+        {"Worker", replicas(request_.nodes, pod("worker", sshd, true))}};
     return object("kubeflow.org/v2beta1", "MPIJob", spec);
   }
 
  private:
-  [[nodiscard]] Json object(const char* version, const char* kind, const Json& spec) const {
-    Json metadata(Fields{{"name", request_.name}});
-    if (!options_.namespace_name.empty()) metadata.add("namespace", options_.namespace_name);
-    metadata.add("labels", Fields{{kJobLabel, request_.name}});
-    Json json(Fields{{"apiVersion", version}, {"kind", kind}});
-    return json.add("metadata", metadata).add("spec", spec);
+  [[nodiscard]] JsonOut object(const char* version, const char* kind, const JsonOut& spec) const {
+    JsonOut metadata{{"name", request_.name}};
+    if (!options_.namespace_name.empty()) metadata["namespace"] = options_.namespace_name;
+    metadata["labels"][kJobLabel] = request_.name;
+    return {{"apiVersion", version}, {"kind", kind}, {"metadata", metadata}, {"spec", spec}};
   }
 
   // A retry would rerun a failed gate until it passed.
-  [[nodiscard]] Json policy() const {
-    return Fields{{"backoffLimit", 0},
-                  {"activeDeadlineSeconds", seconds_},
-                  {"ttlSecondsAfterFinished", kSecondsKept}};
+  [[nodiscard]] JsonOut policy() const {
+    return {{"backoffLimit", 0},
+            {"activeDeadlineSeconds", seconds_},
+            {"ttlSecondsAfterFinished", kSecondsKept}};
   }
 
   [[nodiscard]] Strings command() const {
@@ -103,69 +99,56 @@ class Manifest {
     return words;
   }
 
-  [[nodiscard]] Json container(Strings words, bool has_ranks) const {
-    Json json(Fields{{"name", "trainbench"},
-                     {"image", request_.image},
-                     {"imagePullPolicy", options_.pull_policy}});
+  [[nodiscard]] JsonOut container(Strings words, bool has_ranks) const {
     std::ranges::transform(words, words.begin(), literal);
-    json.add("command", words);
-    Json variables;
+    JsonOut json{{"name", "trainbench"},
+                 {"image", request_.image},
+                 {"imagePullPolicy", options_.pull_policy},
+                 {"command", words}};
     for (const auto& [name, value] : request_.environment) {
-      variables.push(Fields{{"name", name}, {"value", literal(value.text())}});
+      json["env"].push_back({{"name", name}, {"value", literal(value.text())}});
     }
-    if (!variables.is_null()) json.add("env", variables);
     if (!has_ranks) return json;
-    if (request_.gpus_per_node > 0) {
-      json.add("resources", Json().add("limits", Fields{{kGpu, request_.gpus_per_node}}));
-    }
-    Json mounts = list_of(Fields{{"name", "shm"}, {"mountPath", "/dev/shm"}});
+    if (request_.gpus_per_node > 0) json["resources"]["limits"][kGpu] = request_.gpus_per_node;
+    JsonOut& mounts = json["volumeMounts"] = {{{"name", "shm"}, {"mountPath", "/dev/shm"}}};
     for (const auto& [path, claim] : options_.volumes) {
-      mounts.push(Fields{{"name", volume_name(mounts)}, {"mountPath", path}});
+      mounts.push_back({{"name", volume_name(mounts)}, {"mountPath", path}});
     }
-    return json.add("volumeMounts", mounts);
+    return json;
   }
 
-  static std::string volume_name(const Json& earlier) {
-    return fmt::format("volume-{}", earlier.array()->size());
+  static std::string volume_name(const JsonOut& earlier) {
+    return fmt::format("volume-{}", earlier.size());
   }
 
-  [[nodiscard]] Json pod(const char* role, const Json& main, bool has_ranks) const {
-    const Fields labels{{kJobLabel, request_.name}, {kRoleLabel, role}};
-    Json spec;
-    spec.add("containers", list_of(main)).add("automountServiceAccountToken", false);
-    if (request_.nodes == 1) spec.add("restartPolicy", "Never");
-    Json secrets;
-    for (const std::string& name : options_.pull_secrets) secrets.push(Fields{{"name", name}});
-    if (!secrets.is_null()) spec.add("imagePullSecrets", secrets);
+  [[nodiscard]] JsonOut pod(const char* role, const JsonOut& main, bool has_ranks) const {
+    const JsonOut labels{{kJobLabel, request_.name}, {kRoleLabel, role}};
+    JsonOut spec{{"containers", JsonOut::array({main})}, {"automountServiceAccountToken", false}};
+    if (request_.nodes == 1) spec["restartPolicy"] = "Never";
+    for (const std::string& name : options_.pull_secrets) {
+      spec["imagePullSecrets"].push_back({{"name", name}});
+    }
     if (has_ranks) add_placement(spec, labels);
     // A service mesh's sidecar would outlive the run, and come between the ranks.
-    Json metadata;
-    metadata.add("labels", labels).add("annotations", Fields{{"sidecar.istio.io/inject", "false"}});
-    return Json().add("metadata", metadata).add("spec", spec);
+    const JsonOut annotations{{"sidecar.istio.io/inject", "false"}};
+    return {{"metadata", {{"labels", labels}, {"annotations", annotations}}}, {"spec", spec}};
   }
 
-  void add_placement(Json& spec, const Fields& labels) const {
-    Json volumes = list_of(Json().add("name", "shm").add("emptyDir", Fields{{"medium", "Memory"}}));
+  void add_placement(JsonOut& spec, const JsonOut& labels) const {
+    JsonOut& volumes = spec["volumes"] = {{{"name", "shm"}, {"emptyDir", {{"medium", "Memory"}}}}};
     for (const auto& [path, claim] : options_.volumes) {
-      volumes.push(Json()
-                       .add("name", volume_name(volumes))
-                       .add("persistentVolumeClaim", Fields{{"claimName", claim}}));
+      volumes.push_back(
+          {{"name", volume_name(volumes)}, {"persistentVolumeClaim", {{"claimName", claim}}}});
     }
-    spec.add("volumes", volumes);
-    if (!options_.node_selector.empty()) spec.add("nodeSelector", options_.node_selector);
-    if (request_.gpus_per_node > 0) {
-      spec.add("tolerations", list_of(Fields{{"key", kGpu}, {"operator", "Exists"}}));
-    }
+    if (!options_.node_selector.empty()) spec["nodeSelector"] = options_.node_selector;
+    if (request_.gpus_per_node > 0) spec["tolerations"] = {{{"key", kGpu}, {"operator", "Exists"}}};
     if (request_.nodes == 1) return;
     // Two workers on one machine would pass for two nodes.
-    Json apart;
-    apart.add("labelSelector", Json().add("matchLabels", labels));
-    apart.add("topologyKey", "kubernetes.io/hostname");
-    const Json rule = Json().add("requiredDuringSchedulingIgnoredDuringExecution", list_of(apart));
-    spec.add("affinity", Json().add("podAntiAffinity", rule));
+    spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = {
+        {{"labelSelector", {{"matchLabels", labels}}}, {"topologyKey", "kubernetes.io/hostname"}}};
     // The job's own deadline starts only with its launcher. This one is later, so as not to hide
     // it.
-    spec.add("activeDeadlineSeconds", std::min<int64_t>(2 * seconds_, INT32_MAX));
+    spec["activeDeadlineSeconds"] = std::min<int64_t>(2 * seconds_, INT32_MAX);
   }
 
   const JobRequest& request_;
@@ -175,10 +158,10 @@ class Manifest {
 
 }  // namespace
 
-Json kubernetes_manifest(const JobRequest& request, const KubernetesOptions& options) {
+std::string kubernetes_manifest(const JobRequest& request, const KubernetesOptions& options) {
   if (request.image.empty()) throw InputError("--image is required: it must hold trainbench");
   const Manifest manifest(request, options);
-  return request.nodes > 1 ? manifest.mpi_job() : manifest.job();
+  return json_text(request.nodes > 1 ? manifest.mpi_job() : manifest.job()) + "\n";
 }
 
 }  // namespace trainbench

@@ -1,6 +1,7 @@
 #include "launch/sagemaker/hyperparameters.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/formats/json.h"
 #include "base/text/time.h"
@@ -138,11 +139,11 @@ Fields to_hyperparameters(const RunLine& run) {
     if (option.is_flag) {
       value = "true";
     } else if (option.values.size() > 1) {
-      value = Json(option.values).dump(-1);
+      value = json_text(option.values, -1);
     } else {
       const bool is_plain =
           !looks_encoded(first, option.is_repeatable) && printable(first) == first;
-      value = is_plain ? first : Json(first).dump(-1);
+      value = is_plain ? first : json_text(first, -1);
     }
   }
   return fields;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "launch/sagemaker/hyperparameters.h"
 #include "launch/sagemaker/sagemaker.h"
@@ -11,7 +12,7 @@ namespace trainbench {
 namespace {
 
 // Each reads a line of the summary that `run` prints.
-Json metric_definitions() {
+JsonOut metric_definitions() {
   using Definition = std::pair<const char*, const char*>;
   constexpr auto kDefinitions = std::to_array<Definition>(
       {{"images_per_sec", "throughput +([0-9.]+) images/s"},
@@ -23,9 +24,8 @@ Json metric_definitions() {
        {"train_accuracy_percent", "training +loss [0-9.]+, ([0-9.]+)% correct"},
        {"eval_loss", "evaluation +loss ([0-9.]+)"},
        {"eval_accuracy_percent", "evaluation +loss [0-9.]+, ([0-9.]+)% correct"}});
-  Json list;
-  for (const auto& [name, regex] : kDefinitions)
-    list.push(Fields{{"Name", name}, {"Regex", regex}});
+  JsonOut list;
+  for (const auto& [name, regex] : kDefinitions) list.push_back({{"Name", name}, {"Regex", regex}});
   return list;
 }
 
@@ -40,8 +40,8 @@ void require_limits(const Fields& fields, const char* kind, size_t longest) {
 }
 
 // SageMaker copies each input in S3 to a channel, which `train` gives to the option of its name.
-void add_inputs(RunLine& run, Json& json) {
-  Json channels;
+void add_inputs(RunLine& run, JsonOut& json) {
+  JsonOut channels;
   for (RunOption& option : run.options) {
     const auto is_in_s3 = [](const std::string& value) { return value.starts_with("s3://"); };
     if (!option.is_path || std::ranges::none_of(option.values, is_in_s3)) continue;
@@ -50,19 +50,18 @@ void add_inputs(RunLine& run, Json& json) {
     }
     const std::string uri = run.take(option.name).front();
     if (option.name == "--checkpoint") {
-      json.add("CheckpointConfig", Fields{{"S3Uri", uri}});
+      json["CheckpointConfig"]["S3Uri"] = uri;
       continue;
     }
     if (!is_input(option)) {
       throw InputError("{} cannot be in S3; what a job writes goes to --s3-output", option.name);
     }
-    const Fields source{
+    const JsonOut source{
         {"S3DataType", "S3Prefix"}, {"S3Uri", uri}, {"S3DataDistributionType", "FullyReplicated"}};
-    channels.push(Json()
-                      .add("ChannelName", option.name.substr(2))
-                      .add("DataSource", Json().add("S3DataSource", source)));
+    channels.push_back(
+        {{"ChannelName", option.name.substr(2)}, {"DataSource", {{"S3DataSource", source}}}});
   }
-  if (!channels.is_null()) json.add("InputDataConfig", channels);
+  if (!channels.is_null()) json["InputDataConfig"] = channels;
 }
 
 void require_options(const JobRequest& request, const SageMakerOptions& options) {
@@ -88,26 +87,25 @@ void require_options(const JobRequest& request, const SageMakerOptions& options)
 
 }  // namespace
 
-Json training_job_request(const JobRequest& request, const SageMakerOptions& options,
-                          const std::string& instance_type) {
+std::string training_job_request(const JobRequest& request, const SageMakerOptions& options,
+                                 const std::string& instance_type) {
   require_options(request, options);
   const std::string type = normal_instance_type(instance_type);
-  Json algorithm(Fields{{"TrainingImage", request.image}, {"TrainingInputMode", "File"}});
-  // Named outright, so that an image with another entry point serves too.
-  algorithm.add("ContainerEntrypoint",
-                Strings{request.program.empty() ? "trainbench" : request.program});
-  algorithm.add("ContainerArguments", Strings{"train"});
-  algorithm.add("MetricDefinitions", metric_definitions());
-
   // With no RetryStrategy, SageMaker runs a job once.
-  Json json(Fields{{"TrainingJobName", request.name}, {"RoleArn", options.role}});
-  json.add("AlgorithmSpecification", algorithm);
-  json.add("ResourceConfig", Fields{{"InstanceType", "ml." + type},
-                                    {"InstanceCount", request.nodes},
-                                    {"VolumeSizeInGB", options.volume_gb}});
-  json.add("StoppingCondition",
-           Fields{{"MaxRuntimeInSeconds", std::llround(std::ceil(request.timeout_seconds))}});
-  json.add("OutputDataConfig", Fields{{"S3OutputPath", options.s3_output}});
+  JsonOut json{{"TrainingJobName", request.name}, {"RoleArn", options.role}};
+  // The entry point is named outright, so that an image with another one serves too.
+  json["AlgorithmSpecification"] = {
+      {"TrainingImage", request.image},
+      {"TrainingInputMode", "File"},
+      {"ContainerEntrypoint", Strings{request.program.empty() ? "trainbench" : request.program}},
+      {"ContainerArguments", Strings{"train"}},
+      {"MetricDefinitions", metric_definitions()}};
+  json["ResourceConfig"] = {{"InstanceType", "ml." + type},
+                            {"InstanceCount", request.nodes},
+                            {"VolumeSizeInGB", options.volume_gb}};
+  json["StoppingCondition"]["MaxRuntimeInSeconds"] =
+      std::llround(std::ceil(request.timeout_seconds));
+  json["OutputDataConfig"]["S3OutputPath"] = options.s3_output;
 
   RunLine run = request.run;
   run.values("--instance-type") = {type};
@@ -117,16 +115,16 @@ Json training_job_request(const JobRequest& request, const SageMakerOptions& opt
     hyperparameters[kRanksHyperparameter] = std::to_string(*request.ranks_per_node);
   }
   require_limits(hyperparameters, "hyperparameter", 2500);
-  json.add("HyperParameters", hyperparameters);
+  json["HyperParameters"] = hyperparameters;
   require_limits(request.environment, "variable", 512);
-  if (!request.environment.empty()) json.add("Environment", request.environment);
+  if (!request.environment.empty()) json["Environment"] = request.environment;
   if (!options.subnets.empty()) {
-    json.add(
-        "VpcConfig",
-        Json().add("SecurityGroupIds", options.security_groups).add("Subnets", options.subnets));
+    json["VpcConfig"] = {{"SecurityGroupIds", options.security_groups},
+                         {"Subnets", options.subnets}};
   }
   // SageMaker's profiler would run beside what is measured.
-  return json.add("ProfilerConfig", Fields{{"DisableProfiler", true}});
+  json["ProfilerConfig"]["DisableProfiler"] = true;
+  return json_text(json) + "\n";
 }
 
 }  // namespace trainbench

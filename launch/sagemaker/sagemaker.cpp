@@ -31,7 +31,7 @@ class SageMaker final : public Platform {
   [[nodiscard]] std::string specification() const override {
     JobRequest request = request_;
     request.name = name_;
-    return training_job_request(request, options_, instance_type()).dump() + "\n";
+    return training_job_request(request, options_, instance_type());
   }
 
   void submit(Client& client) override {

@@ -20,8 +20,8 @@ struct SageMakerOptions {
 };
 
 // The CreateTrainingJob request. Throws InputError for what SageMaker would refuse.
-Json training_job_request(const JobRequest& request, const SageMakerOptions& options,
-                          const std::string& instance_type);
+std::string training_job_request(const JobRequest& request, const SageMakerOptions& options,
+                                 const std::string& instance_type);
 
 std::unique_ptr<Platform> sagemaker_platform(const JobRequest& request,
                                              const SageMakerOptions& options);

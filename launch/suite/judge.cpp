@@ -1,6 +1,7 @@
 #include "launch/suite/judge.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "results/report/sections.h"
 #include "thresholds/check.h"
@@ -8,9 +9,10 @@
 namespace trainbench {
 namespace {
 
-std::string text_in(const Json& object, const char* name) {
-  const Json* value = object.find(name);
-  return value != nullptr ? value->spelling() : "";
+std::shared_ptr<JsonOut> suite_members(JsonOut members, const JsonOut& entries,
+                                       const JsonOut& series) {
+  members.update({{"entries", entries}, {"series", series}, {"scaling", JsonOut::array()}});
+  return std::make_shared<JsonOut>(std::move(members));
 }
 
 class NightJudge {
@@ -91,11 +93,11 @@ class NightJudge {
     Report checks = empty_check_report();
     check_record(*record, thresholds, checks);
     for (Finding& finding : checks.findings) {
-      if (!finding.data.is_null()) {
+      if (finding.data) {
         const Strings cells = finding.cells;  // In the columns of `check`.
         finding.cells = {cells[0], "", cells[2].empty() ? "" : cells[1] + " " + cells[2], "",
                          cells[5]};
-        finding.data.add("name", run->label());
+        finding.add({{"name", run->label()}});
       }
       add(index, std::move(finding));
     }
@@ -123,7 +125,7 @@ class NightJudge {
     report_.sections = std::move(history.sections);
     std::vector<bool> is_followed(results_.size());
     for (Finding& finding : history.findings) {
-      const std::vector<size_t>& own = members[text_in(finding.data, "id")];
+      const std::vector<size_t>& own = members[finding.data ? finding.data->value("id", "") : ""];
       for (const size_t index : own) is_followed[index] = true;
       take_series(std::move(finding), own);
     }
@@ -152,7 +154,8 @@ class NightJudge {
       ++young_;
       for (const std::string& detail : finding.details)
         report_.notes.push_back(finding.subject + ": " + detail);
-      young_series_.push(finding.data.add("verdict", "skipped").add("reason", finding.reason));
+      finding.add({{"verdict", "skipped"}, {"reason", finding.reason}});
+      young_series_.push_back(*finding.data);
       return;
     }
     if (finding.verdict == Verdict::kInconclusive)
@@ -169,28 +172,25 @@ class NightJudge {
   }
 
   void list_entries(const std::string& group) {
-    Json entries = Json::Array();
+    JsonOut entries = JsonOut::array();
     Grid grid{.title = fmt::format("{}: {}", suite_.name, group),
               .columns = {"run", "verdict", "status", "log"}};
     for (size_t i = 0; i < results_.size(); ++i) {
       const auto& [run, record] = results_[i];
       const std::string verdict(run->skipped.empty() ? name_of(verdicts_[i]) : "skipped");
       const std::string status(record ? name_of(record->status) : "");
-      Json entry;
-      entry.add("name", run->label()).add("verdict", verdict);
-      entry.add("status", record ? Json(status) : Json());
-      entry.add("record", record ? Json(record->source) : Json());
-      entry.add("log", record ? Json(log_of(*record)) : Json());
-      if (!run->skipped.empty()) entry.add("reason", run->skipped);
-      entries.push(std::move(entry));
+      JsonOut entry{{"name", run->label()},
+                    {"verdict", verdict},
+                    {"status", record ? JsonOut(status) : JsonOut()},
+                    {"record", record ? JsonOut(record->source) : JsonOut()},
+                    {"log", record ? JsonOut(log_of(*record)) : JsonOut()}};
+      if (!run->skipped.empty()) entry["reason"] = run->skipped;
+      entries.push_back(std::move(entry));
       grid.rows.push_back({run->label(), verdict, status, record ? record->log : ""});
     }
     report_.sections.push_back({"Runs", {grid}});
-    report_.more = {{"suite", suite_.name},
-                    {"group", group},
-                    {"entries", entries},
-                    {"series", young_series_},
-                    {"scaling", Json::Array()}};
+    report_.more =
+        suite_members({{"suite", suite_.name}, {"group", group}}, entries, young_series_);
   }
 
   const Suite& suite_;
@@ -198,7 +198,7 @@ class NightJudge {
   const Expectations& expectations_;
   Runs records_;
   std::vector<Verdict> verdicts_;  // Of each result.
-  Json young_series_ = Json::Array();
+  JsonOut young_series_ = JsonOut::array();
   size_t young_ = 0;
   Report report_ = empty_suite_report();
 };
@@ -206,12 +206,11 @@ class NightJudge {
 }  // namespace
 
 Report empty_suite_report() {
-  return {
-      .command = "suite",
-      .list_name = "checks",
-      .subject_heading = "run",
-      .columns = {"value", "baseline", "limit", "change", "judged by"},
-      .more = {{"entries", Json::Array()}, {"series", Json::Array()}, {"scaling", Json::Array()}}};
+  return {.command = "suite",
+          .list_name = "checks",
+          .subject_heading = "run",
+          .columns = {"value", "baseline", "limit", "change", "judged by"},
+          .more = suite_members({}, JsonOut::array(), JsonOut::array())};
 }
 
 Report judge_night(const Suite& suite, const SuiteResults& results, const HistoryOptions& history,

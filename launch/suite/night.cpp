@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/digest.h"
 #include "base/release.h"
@@ -124,10 +125,11 @@ void Night::begin(const Suite& suite, const Plan& plan, Resume resume) {
   if (!changed.empty()) notes_.push_back(refusal);
   make_folder(folder());
   lock_ = std::make_unique<FileLock>(folder() / kLockName, 0);
-  Json state;
-  state.add("schema", 1).add("suite", suite.name).add("plan", own_plan);
-  write_file(folder() / kStateName,
-             state.add("started_at", format_time(current_time())).dump() + "\n");
+  const JsonOut state{{"schema", 1},
+                      {"suite", suite.name},
+                      {"plan", own_plan},
+                      {"started_at", format_time(current_time())}};
+  write_file(folder() / kStateName, json_text(state) + "\n");
 }
 
 void Night::finish() const {

@@ -1,5 +1,7 @@
 // Scaling efficiency: a job's throughput over that of as many one-node jobs as it has nodes.
+#include <nlohmann/json.hpp>
 #include "base/statistics.h"
+
 #include "launch/suite/judge.h"
 
 namespace trainbench {
@@ -45,9 +47,13 @@ Finding efficiency_of(const PlannedRun& run, double rate, double alone) {
                     show_number(rate), percent(efficiency), run.nodes, show_number(alone),
                     percent(*least), run.entry->place);
   }
-  finding.data.add("name", finding.subject).add("metric", kEfficiency).add("nodes", run.nodes);
-  finding.data.add("value", efficiency).add("limit", least);
-  finding.data.add(kRate, rate).add("one_node_images_per_sec", alone);
+  finding.add({{"name", finding.subject},
+               {"metric", kEfficiency},
+               {"nodes", run.nodes},
+               {"value", efficiency},
+               {"limit", or_null(least)},
+               {kRate, rate},
+               {"one_node_images_per_sec", alone}});
   return finding;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/statistics.h"
@@ -263,23 +264,23 @@ class Comparer {
                      samples.paired ? count_of(samples.baseline.size(), "pair")
                                     : fmt::format("{} and {}", samples.baseline.size(),
                                                   samples.candidate.size())};
-    finding.data.add("configuration", group.name)
-        .add("metric", metric.name)
-        .add("better", name_of(metric.better))
-        .add("baseline", before)
-        .add("candidate", after)
-        .add("baseline_runs", samples.baseline.size())
-        .add("candidate_runs", samples.candidate.size())
-        .add("ratio", result.ratio)
-        .add("low", result.low)
-        .add("high", result.high)
-        .add("limit", limit)
-        .add("method", result.method)
-        .add("detectable_ratio", result.detectable)
-        .add("more_runs", result.more_runs);
+    finding.add({{"configuration", group.name},
+                 {"metric", metric.name},
+                 {"better", name_of(metric.better)},
+                 {"baseline", before},
+                 {"candidate", after},
+                 {"baseline_runs", samples.baseline.size()},
+                 {"candidate_runs", samples.candidate.size()},
+                 {"ratio", result.ratio},
+                 {"low", or_null(result.low)},
+                 {"high", or_null(result.high)},
+                 {"limit", limit},
+                 {"method", result.method},
+                 {"detectable_ratio", or_null(result.detectable)},
+                 {"more_runs", or_null(result.more_runs)}});
     explain_phase(group.baseline, group.candidate, finding);
     const auto differences = environment_differences(group.baseline, group.candidate);
-    finding.data.add("differences", to_json(differences));
+    finding.add({{"differences", differences}});
     for (const Difference& difference : differences) finding.details.push_back(difference.text());
     if (differences.empty() && options_.min_speedup && result.verdict != Verdict::kPass) {
       finding.details.emplace_back("the two sides have the same build and settings");

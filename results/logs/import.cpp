@@ -98,9 +98,9 @@ class Importer {
   bool read_own_line(const Line& line) {
     if (Scan opening = line.after(kOpeningMark)) {
       const JsonFile file("the opening line", opening.until());
-      Json json(file.object(file.root(), "it"));
-      opening_ =
-          record_from_json(file, json.add("status", "failed").add("metrics", Json::Object()));
+      Json::Object members = file.object(file.root(), "it");
+      members.insert(members.end(), {{"status", Scalar("failed")}, {"metrics", Json::Object()}});
+      opening_ = record_from_json(file, members);
       closed_as_.clear();
     } else if (Scan closing = line.after(kClosingMark)) {
       closed_as_ = lower(closing.until(" "));

@@ -1,9 +1,9 @@
 #include "results/logs/log_printer.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "base/formats/json.h"
 #include "base/text/console.h"
 #include "base/text/time.h"
 #include "results/logs/format.h"
@@ -19,8 +19,8 @@ double share(int64_t part, int64_t whole) {
 }
 
 // JSON has no NaN; as a text it still reaches the reader.
-Json number_or_text(double value) {
-  return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value));
+JsonOut number_or_text(double value) {
+  return std::isfinite(value) ? JsonOut(value) : JsonOut(fmt::format("{}", value));
 }
 
 }  // namespace
@@ -37,14 +37,14 @@ void LogPrinter::print(const std::string& line) const {
   if (!format_.empty()) print_output(line + "\n", stream_);
 }
 
-void LogPrinter::print_event(const char* type, const char* key, const Json& value,
-                             const Json& metadata, double seconds_ago) const {
+void LogPrinter::print_event(const char* type, const char* key, const JsonOut& value,
+                             const JsonOut& metadata, double seconds_ago) const {
   if (format_ != "mlperf") return;
-  Json event;
-  event.add("namespace", "").add("time_ms", std::llround(1000 * (current_time() - seconds_ago)));
-  event.add("event_type", type).add("key", key).add("value", value);
-  print(":::MLLOG " +
-        event.add("metadata", metadata.is_null() ? Json::Object() : metadata).dump(-1));
+  const JsonOut event{
+      {"namespace", ""},    {"time_ms", std::llround(1000 * (current_time() - seconds_ago))},
+      {"event_type", type}, {"key", key},
+      {"value", value},     {"metadata", metadata.is_null() ? JsonOut::object() : metadata}};
+  print(":::MLLOG " + json_text(event, -1));
 }
 
 double LogPrinter::rate_deviation() const {
@@ -57,11 +57,13 @@ void LogPrinter::start(const Record& record, const Plan& plan) {
   ranks_ = parse_real(text_of(record.workload, "ranks")).value_or(1);
   device_ = text_of(record.workload, "device") == "cuda" ? "GPU" : "CPU";
   // Labels stay out: they could hold the very words that a parser looks for.
-  Json opening;
-  opening.add("schema", 1).add("workload", record.workload).add("settings", record.settings);
-  opening.add("build", record.build).add("hardware", record.hardware);
-  if (record.started_at) opening.add("started_at", format_time(*record.started_at));
-  print(std::string(kOpeningMark) + opening.dump(-1));
+  JsonOut opening{{"schema", 1},
+                  {"workload", record.workload},
+                  {"settings", record.settings},
+                  {"build", record.build},
+                  {"hardware", record.hardware}};
+  if (record.started_at) opening["started_at"] = format_time(*record.started_at);
+  print(std::string(kOpeningMark) + json_text(opening, -1));
   if (format_ == "tf") print("Step\tImg/sec\ttotal_loss");
   print_event("POINT_IN_TIME", "submission_benchmark", text_of(record.workload, "model"), {});
   if (const auto batch = parse_real(text_of(record.workload, "batch_size"))) {
@@ -108,8 +110,8 @@ void LogPrinter::progress(const Progress& progress) {
                       static_cast<double>(epochs_done_) + done));
   }
   print_event("POINT_IN_TIME", "tracked_stats",
-              Json().add("throughput", rate).add("train_loss", number_or_text(progress.loss)),
-              Json().add("step", progress.step));
+              {{"throughput", rate}, {"train_loss", number_or_text(progress.loss)}},
+              {{"step", progress.step}});
   last_step_ = progress.step;
 }
 
@@ -128,9 +130,8 @@ void LogPrinter::epoch_end(const EpochEnd& epoch) {
   }
   ++epochs_done_;
   // Dated back, so that the two events are exactly the measured time apart.
-  print_event("INTERVAL_START", "epoch_start", {}, Json().add("epoch_num", epochs_done_),
-              epoch.seconds);
-  print_event("INTERVAL_END", "epoch_stop", {}, Json().add("epoch_num", epochs_done_));
+  print_event("INTERVAL_START", "epoch_start", {}, {{"epoch_num", epochs_done_}}, epoch.seconds);
+  print_event("INTERVAL_END", "epoch_stop", {}, {{"epoch_num", epochs_done_}});
   epoch_first_step_ = last_step_ = epoch.step;
   epoch_open_ = false;
 }
@@ -145,7 +146,7 @@ void LogPrinter::evaluation(const Evaluation& evaluation) {
     print(fmt::format("\nTest set: Average loss: {:.4f}, Accuracy: {}/{} ({:.0f}%)\n",
                       evaluation.loss, evaluation.correct, evaluation.total, 100 * accuracy));
   }
-  print_event("POINT_IN_TIME", "eval_accuracy", accuracy, Json().add("epoch_num", epochs_done_));
+  print_event("POINT_IN_TIME", "eval_accuracy", accuracy, {{"epoch_num", epochs_done_}});
 }
 
 void LogPrinter::print_totals(const Record& record) const {
@@ -174,10 +175,9 @@ void LogPrinter::finish(const Record& record) {
   if (!started_) start(record, {});
   const bool sound = soundness(record) == Verdict::kPass;
   if (sound) print_totals(record);
-  Json outcome;
-  outcome.add("status", sound ? "success" : "aborted");
+  JsonOut outcome{{"status", sound ? "success" : "aborted"}};
   const double* rate = record.metrics.find("images_per_sec");
-  if (sound && rate != nullptr) outcome.add("throughput", *rate);
+  if (sound && rate != nullptr) outcome["throughput"] = *rate;
   print_event("INTERVAL_END", "run_stop", {}, outcome);
   std::string closing = std::string(kClosingMark) + (sound ? "ok" : "invalid");
   for (const char* count : {"epochs", "steps"}) {

@@ -6,12 +6,11 @@
 #include <optional>
 #include <string>
 
+#include "base/formats/json.h"
 #include "base/text/text.h"
 #include "results/record/record.h"
 
 namespace trainbench {
-
-class Json;
 
 // Call it on rank 0 alone, in the order of the methods below. Counts and rates are the whole job's.
 class LogPrinter {
@@ -56,7 +55,7 @@ class LogPrinter {
 
  private:
   void print(const std::string& line) const;
-  void print_event(const char* type, const char* key, const Json& value, const Json& metadata,
+  void print_event(const char* type, const char* key, const JsonOut& value, const JsonOut& metadata,
                    double seconds_ago = 0) const;
   void print_totals(const Record& record) const;
   void open_epoch();

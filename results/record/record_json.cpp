@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/text/text.h"
 #include "base/text/time.h"
@@ -97,7 +98,7 @@ class RecordReader {
       // A list or object from another writer still tells one configuration from another.
       Scalar& field = result[lower(name)];
       if (value.scalar() == nullptr) {
-        field = value.dump(-1);
+        field = json_text(value, -1);
       } else {
         field = verbatim ? Scalar(value.spelling()) : *value.scalar();
       }
@@ -151,38 +152,6 @@ class RecordReader {
   const JsonFile& file_;
 };
 
-Json hosts_json(const std::vector<Host>& hosts) {
-  Json list = Json::Array();
-  for (const Host& host : hosts) {
-    list.push(Json()
-                  .add("name", host.name)
-                  .add("ranks", Json::Array(host.ranks.begin(), host.ranks.end()))
-                  .add("devices", host.devices));
-  }
-  return list;
-}
-
-Json problems_json(const std::vector<Problem>& problems) {
-  Json list = Json::Array();
-  for (const Problem& problem : problems) {
-    Json item;
-    item.add("code", problem.code).add("severity", name_of(problem.severity));
-    item.add("message", problem.message);
-    if (problem.rank) item.add("rank", *problem.rank);
-    list.push(std::move(item));
-  }
-  return list;
-}
-
-Json metrics_json(const Metrics& metrics) {
-  Json object = Json::Object();
-  for (const auto& [name, value] : metrics) {
-    const bool whole = std::abs(value) < 1e15 && value == std::floor(value);
-    object.add(name, whole ? Json(static_cast<int64_t>(value)) : Json(value));
-  }
-  return object;
-}
-
 }  // namespace
 
 Record record_from_json(const JsonFile& file, const Json& value) {
@@ -205,22 +174,36 @@ std::vector<Record> read_records(const std::filesystem::path& path) {
   return records_in(JsonFile::read(path, kMaxRecordFileBytes));
 }
 
-std::string to_json_text(const Record& record, int indent) {
+void to_json(JsonOut& json, const Record& record) {
   Record safe = record;
   drop_non_finite_metrics(safe);
-  Json json;
-  json.add("schema", 1).add("status", name_of(safe.status));
-  if (safe.started_at) json.add("started_at", format_time(*safe.started_at));
+  json = {{"schema", 1}, {"status", name_of(safe.status)}};
+  if (safe.started_at) json["started_at"] = format_time(*safe.started_at);
   for (const auto& [name, member] : kTexts) {
-    if (!(safe.*member).empty()) json.add(name, safe.*member);
+    if (!(safe.*member).empty()) json[name] = safe.*member;
   }
   for (const auto& [name, member] : kSections) {
     const bool optional = member == &Record::environment || member == &Record::tuning;
-    if (!optional || !(safe.*member).empty()) json.add(name, safe.*member);
+    if (!optional || !(safe.*member).empty()) json[name] = safe.*member;
   }
-  if (!safe.ranks.empty()) json.add("ranks", Json::Array(safe.ranks.begin(), safe.ranks.end()));
-  json.add("hosts", hosts_json(safe.hosts)).add("metrics", metrics_json(safe.metrics));
-  return json.add("problems", problems_json(safe.problems)).dump(indent);
+  if (!safe.ranks.empty()) json["ranks"] = safe.ranks;
+  json["hosts"] = JsonOut::array();
+  for (const auto& [name, ranks, devices] : safe.hosts) {
+    json["hosts"].push_back({{"name", name}, {"ranks", ranks}, {"devices", devices}});
+  }
+  json["metrics"] = JsonOut::object();
+  for (const auto& [name, value] : safe.metrics) {
+    const bool whole = std::abs(value) < 1e15 && value == std::floor(value);
+    json["metrics"][name] = whole ? JsonOut(static_cast<int64_t>(value)) : JsonOut(value);
+  }
+  json["problems"] = JsonOut::array();
+  for (const auto& [code, severity, message, rank] : safe.problems) {
+    json["problems"].push_back(
+        {{"code", code}, {"severity", name_of(severity)}, {"message", message}});
+    if (rank) json["problems"].back()["rank"] = *rank;
+  }
 }
+
+std::string to_json_text(const Record& record, int indent) { return json_text(record, indent); }
 
 }  // namespace trainbench

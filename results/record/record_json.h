@@ -1,4 +1,4 @@
-// Reading records out of JSON, for code that has the file open already.
+// Records to and from JSON, for code that has a tree in hand.
 #pragma once
 
 #include <vector>
@@ -12,5 +12,6 @@ inline constexpr size_t kMaxRecordFileBytes = size_t{16} << 20;
 
 Record record_from_json(const JsonFile& file, const Json& value);
 std::vector<Record> records_in(const JsonFile& file);
+void to_json(JsonOut& json, const Record& record);
 
 }  // namespace trainbench

@@ -1,5 +1,6 @@
 // The report as JSON, Markdown, JUnit XML and CSV. Users' text stays text in each.
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "results/report/report.h"
 
@@ -101,22 +102,26 @@ std::string escape_markup(std::string_view text) {
   return result;
 }
 
+void Finding::add(const JsonOut& members) {
+  JsonOut all = data ? *data : JsonOut();
+  all.update(members);
+  data = std::make_shared<JsonOut>(std::move(all));
+}
+
 std::string to_json_text(const Report& report) {
-  NamedValues<Json> members{{report.list_name, Json::Array()}};
-  for (const auto& [name, value] : report.more) members[name] = value;
-  members["problems"] = Json::Array();
+  JsonOut json{{"schema", 1}, {"verdict", name_of(report.verdict())}, {"command", report.command}};
+  json[report.list_name] = JsonOut::array();
+  if (report.more) json.update(*report.more);
+  json["problems"] = JsonOut::array();
   for (const Finding& finding : report.findings) {
-    Json item = finding.data;
-    if (item.is_null()) item.add("subject", finding.subject);
-    item.add("verdict", name_of(finding.verdict));
-    if (!finding.reason.empty()) item.add("reason", finding.reason);
+    JsonOut item = finding.data ? *finding.data : JsonOut{{"subject", finding.subject}};
+    item["verdict"] = name_of(finding.verdict);
+    if (!finding.reason.empty()) item["reason"] = finding.reason;
     const std::string& list = finding.list.empty() ? report.list_name : finding.list;
-    members[finding.data.is_null() ? "problems" : list].push(std::move(item));
+    json[finding.data ? list : "problems"].push_back(std::move(item));
   }
-  Json json;
-  json.add("schema", 1).add("verdict", name_of(report.verdict())).add("command", report.command);
-  for (const auto& [name, value] : members) json.add(name, value);
-  return json.add("notes", report.notes).dump() + "\n";
+  json["notes"] = report.notes;
+  return json_text(json) + "\n";
 }
 
 std::string to_markdown(const Report& report) {

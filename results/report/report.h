@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,11 @@ struct Finding {
   Strings cells;  // One for each of the report's columns.
   std::string reason;
   Strings details;
-  Json data;  // Its own members in the JSON verdict. Null for a problem with the input as a whole.
+  // Its own members in the JSON verdict. Null for a problem with the input as a whole.
+  std::shared_ptr<const JsonOut> data;
   std::string list;  // The JSON member that holds it, if not the report's `list_name`.
+
+  void add(const JsonOut& members);  // To `data`.
 };
 
 struct Report {
@@ -33,7 +37,8 @@ struct Report {
   std::vector<Finding> findings;
   Strings notes;                  // Worth knowing, but no part of the verdict.
   std::vector<Section> sections;  // Shown by the HTML report alone.
-  Json::Object more;              // Further members of the JSON verdict; findings join its lists.
+  // Further members of the JSON verdict; findings join its lists.
+  std::shared_ptr<const JsonOut> more;
 
   void add_problem(Verdict verdict, std::string subject, std::string reason);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/statistics.h"
 #include "results/record/metrics.h"
@@ -153,7 +154,7 @@ void add_differences(const std::string& title, const std::vector<Difference>& di
 }
 
 void explain_phase(const Runs& baseline, const Runs& candidate, Finding& finding) {
-  Json phase;
+  JsonOut phase;
   std::string detail;
   double most = 0;
   double total = 0;
@@ -165,21 +166,16 @@ void explain_phase(const Runs& baseline, const Runs& candidate, Finding& finding
     total += extra;
     if (extra <= most) continue;
     most = extra;
-    phase =
-        Json().add("metric", metric).add("baseline", mean(before)).add("candidate", mean(after));
+    phase = {{"metric", metric}, {"baseline", mean(before)}, {"candidate", mean(after)}};
     detail = fmt::format("{} took the most extra time: {:.4g} -> {:.4g} ms a step", metric,
                          mean(before), mean(after));
   }
   if (total > 0 && finding.verdict != Verdict::kPass) finding.details.push_back(detail);
-  finding.data.add("phase", total > 0 ? phase : Json());
+  finding.add({{"phase", total > 0 ? phase : JsonOut()}});
 }
 
-Json to_json(const std::vector<Difference>& differences) {
-  Json list = Json::Array();
-  for (const auto& [field, before, after] : differences) {
-    list.push(Json().add("field", field).add("before", before).add("after", after));
-  }
-  return list;
+void to_json(JsonOut& json, const Difference& difference) {
+  json = {{"field", difference.field}, {"before", difference.before}, {"after", difference.after}};
 }
 
 }  // namespace trainbench

@@ -27,6 +27,6 @@ void add_differences(const std::string& title, const std::vector<Difference>& di
 // Names the phase whose time grew most, if the step as a whole grew.
 void explain_phase(const Runs& baseline, const Runs& candidate, Finding& finding);
 
-Json to_json(const std::vector<Difference>& differences);
+void to_json(JsonOut& json, const Difference& difference);
 
 }  // namespace trainbench

@@ -22,7 +22,7 @@ std::string table(const Report& report, bool colour) {
   std::vector<Strings> rows{report.headings()};
   std::vector<Verdict> verdicts;
   for (const Finding& finding : report.findings) {
-    if (finding.data.is_null()) continue;
+    if (!finding.data) continue;
     rows.push_back(report.row(finding));
     verdicts.push_back(finding.verdict);
   }

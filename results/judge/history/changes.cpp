@@ -1,6 +1,7 @@
 #include "results/judge/history/changes.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/text/time.h"
 #include "results/report/sections.h"
@@ -46,16 +47,15 @@ std::vector<Change> changes_of(const Track& track) {
 
 std::string date_of(const Record& run) { return format_time(*run.started_at).substr(0, 10); }
 
-Json change_json(const Change& change) {
+JsonOut change_json(const Change& change) {
   const auto side = [](const Record& run) {
-    return Json().add("record", run.source).add("build", run.build);
+    return JsonOut{{"record", run.source}, {"build", run.build}};
   };
-  return Json()
-      .add("started_at", format_time(*change.after->started_at))
-      .add("ratio", change.ratio)
-      .add("before", side(*change.before))
-      .add("after", side(*change.after))
-      .add("differences", to_json(environment_differences({change.before}, {change.after})));
+  return {{"started_at", format_time(*change.after->started_at)},
+          {"ratio", change.ratio},
+          {"before", side(*change.before)},
+          {"after", side(*change.after)},
+          {"differences", environment_differences({change.before}, {change.after})}};
 }
 
 std::string change_text(const Change& change) {

@@ -21,7 +21,7 @@ std::vector<Change> changes_of(const Track& track);
 // "2026-03-01".
 std::string date_of(const Record& run);
 
-Json change_json(const Change& change);
+JsonOut change_json(const Change& change);
 std::string change_text(const Change& change);
 
 LineChart chart_of(const Track& track, const std::vector<Change>& changes,

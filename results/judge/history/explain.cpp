@@ -1,5 +1,7 @@
 #include "results/judge/history/explain.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/text/time.h"
 #include "results/judge/history/changes.h"
 
@@ -44,7 +46,10 @@ void add_figures(const Track* tonight, Finding& finding) {
   for (const auto& number : {value, centre, limit})
     finding.cells.push_back(number ? show_number(*number) : "");
   finding.cells.push_back(ratio ? show_change(*ratio - 1) : "");
-  finding.data.add("value", value).add("baseline", centre).add("limit", limit).add("ratio", ratio);
+  finding.add({{"value", or_null(value)},
+               {"baseline", or_null(centre)},
+               {"limit", or_null(limit)},
+               {"ratio", or_null(ratio)}});
 }
 
 }  // namespace trainbench

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "results/judge/history/changes.h"
 #include "results/judge/history/explain.h"
@@ -164,16 +165,16 @@ class Historian {
 
   void add_changes(const Series& series, const Track& track, Finding& finding) {
     const std::vector<Change> changes = changes_of(track);
-    Json list = Json::Array();
+    JsonOut list = JsonOut::array();
     for (size_t i = 0; i < changes.size(); ++i) {
-      list.push(change_json(changes[i]));
+      list.push_back(change_json(changes[i]));
       if (i + kMostChangesListed < changes.size()) continue;
       finding.details.push_back(change_text(changes[i]));
       add_differences(fmt::format("{}: shift on {}", series.name, date_of(*changes[i].after)),
                       environment_differences({changes[i].before}, {changes[i].after}),
                       environment_);
     }
-    finding.data.add("changes", std::move(list));
+    finding.add({{"changes", std::move(list)}});
     if (track.result.verdict == Verdict::kFail) explain_failure(series, track, finding);
     const std::string title = fmt::format("{} ({})", series.name, name_of(finding.verdict));
     (finding.verdict == Verdict::kPass ? passing_ : failing_.figures)
@@ -182,24 +183,22 @@ class Historian {
 
   void add_context(const Series& series, bool is_young, Finding& finding) const {
     const Series* earlier = is_young ? predecessor(series) : nullptr;
-    finding.data.add("follows", earlier != nullptr ? Json(earlier->id) : Json());
+    finding.add({{"follows", earlier != nullptr ? JsonOut(earlier->id) : JsonOut()}});
     if (earlier != nullptr) {
       finding.details.push_back(fmt::format(
           "it probably follows {} ({})", earlier->id,
           join(texts_of(series_differences(earlier->newest(), series.newest())), "; ")));
     }
-    Json decisions = Json::Array();
+    JsonOut decisions = JsonOut::array();
     for (const Decision& decision : series.decisions) {
       const std::string date = format_time(decision.decided_at);
-      decisions.push(Json()
-                         .add("decision", decision.kind)
-                         .add("decided_at", date)
-                         .add("reason", decision.reason));
+      decisions.push_back(
+          {{"decision", decision.kind}, {"decided_at", date}, {"reason", decision.reason}});
       if (&decision != series.latest(decision.kind)) continue;
       finding.details.push_back(
           fmt::format("{} on {}: {}", decision.kind, date.substr(0, 10), decision.reason));
     }
-    finding.data.add("decisions", std::move(decisions));
+    finding.add({{"decisions", std::move(decisions)}});
     if (latest_ - *series.newest().started_at > 2 * kNightSeconds) {
       finding.details.push_back(
           fmt::format("it last ran on {}, while other series went on", date_of(series.newest())));
@@ -230,16 +229,20 @@ class Historian {
       }
       finding.verdict = worst(finding.verdict, Verdict::kInvalid);
     }
-    finding.data.add("id", series.id).add("name", series.name).add("metric", metric.name);
-    finding.data.add("better", name_of(metric.better)).add("nights", nights).add("young", is_young);
-    finding.data.add("started_at", format_time(*series.newest().started_at));
+    finding.add({{"id", series.id},
+                 {"name", series.name},
+                 {"metric", metric.name},
+                 {"better", name_of(metric.better)},
+                 {"nights", nights},
+                 {"young", is_young},
+                 {"started_at", format_time(*series.newest().started_at)}});
     add_figures(has_tonight ? &*track : nullptr, finding);
     finding.cells.insert(finding.cells.end(),
                          {std::to_string(nights), date_of(series.newest()), series.id});
     if (track) {
       add_changes(series, *track, finding);
     } else {
-      finding.data.add("changes", Json::Array());
+      finding.add({{"changes", JsonOut::array()}});
     }
     if (has_tonight && !track->retried.empty()) finding.details.push_back(retry_text(*track));
     add_context(series, is_young && has_tonight, finding);

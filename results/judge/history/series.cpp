@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/system/files.h"
 #include "base/text/time.h"
@@ -80,20 +81,20 @@ Decision read_decision(const std::filesystem::path& path) {
 
 std::filesystem::path write_decision(const Decision& decision,
                                      const std::filesystem::path& folder) {
-  Json values = Json::Object();
-  for (const auto& [metric, list] : decision.values) {
-    values.add(metric, Json::Array(list.begin(), list.end()));
-  }
-  Json json;
-  json.add("schema", 1).add("decision", decision.kind).add("series", decision.series);
-  json.add("reason", decision.reason).add("decided_at", format_time(decision.decided_at));
-  json.add("sequence", decision.sequence).add("from", format_time(decision.from));
-  json.add("through", format_time(decision.through)).add("values", std::move(values));
+  const JsonOut json{{"schema", 1},
+                     {"decision", decision.kind},
+                     {"series", decision.series},
+                     {"reason", decision.reason},
+                     {"decided_at", format_time(decision.decided_at)},
+                     {"sequence", decision.sequence},
+                     {"from", format_time(decision.from)},
+                     {"through", format_time(decision.through)},
+                     {"values", JsonOut::object_t(decision.values.begin(), decision.values.end())}};
   std::error_code ignored;  // write_file reports what is wrong.
   std::filesystem::create_directory(folder / "decisions", ignored);
   const auto path =
       folder / "decisions" / (unique_name(decision.decided_at, decision.kind) + ".json");
-  write_file(path, json.dump() + "\n");
+  write_file(path, json_text(json) + "\n");
   return path;
 }
 
