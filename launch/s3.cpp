@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/system/files.h"
 #include "base/system/process.h"
 #include "base/text/time.h"
 

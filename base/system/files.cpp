@@ -30,11 +30,6 @@ class Descriptor {
   int number_;
 };
 
-[[noreturn]] void fail(const char* verb, const fs::path& path, int error) {
-  throw InputError("{}: cannot {}: {}", path.string(), verb,
-                   std::generic_category().message(error));
-}
-
 bool write_all(int descriptor, std::string_view contents) {
   while (!contents.empty()) {
     const ssize_t written = ::write(descriptor, contents.data(), contents.size());
@@ -51,10 +46,10 @@ bool is_special(const fs::path& path) {
 
 fs::path resolve_target(const fs::path& path) {
   std::error_code error;
-  if (fs::is_directory(path, error)) fail("write", path, EISDIR);
+  if (fs::is_directory(path, error)) fail_to("write", path, EISDIR);
   fs::path target = fs::weakly_canonical(path, error);
-  if (error) fail("write", path, error.value());
-  if (!target.has_filename()) fail("write", path, ENOENT);
+  if (error) fail_to("write", path, error.value());
+  if (!target.has_filename()) fail_to("write", path, ENOENT);
   return target;
 }
 
@@ -70,10 +65,21 @@ int create(const fs::path& path) {
 
 }  // namespace
 
+void fail_to(const char* verb, const fs::path& path, int error) {
+  throw InputError("{}: cannot {}: {}", path.string(), verb,
+                   std::generic_category().message(error));
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail_to("create the folder", folder, error.value());
+}
+
 std::string read_file(const fs::path& path, size_t limit_bytes) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail("read", path, errno);
+  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", path, errno);
   const auto require_within_limit = [&](size_t bytes) {
     if (bytes > limit_bytes) {
       throw InputError("{}: larger than the limit of {} bytes", path.string(), limit_bytes);
@@ -84,7 +90,7 @@ std::string read_file(const fs::path& path, size_t limit_bytes) {
   contents.reserve(status.st_size);
   std::array<char, 65536> chunk;
   while (const ssize_t count = ::read(file.get(), chunk.data(), chunk.size())) {
-    if (count < 0 && errno != EINTR) fail("read", path, errno);
+    if (count < 0 && errno != EINTR) fail_to("read", path, errno);
     if (count > 0) contents.append(chunk.data(), count);
     require_within_limit(contents.size());  // A pipe has no size until it is read.
   }
@@ -94,29 +100,29 @@ std::string read_file(const fs::path& path, size_t limit_bytes) {
 void write_file(const fs::path& path, std::string_view contents) {
   if (is_special(path)) {
     const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (file.get() < 0 || !write_all(file.get(), contents)) fail("write", path, errno);
+    if (file.get() < 0 || !write_all(file.get(), contents)) fail_to("write", path, errno);
     return;
   }
   const fs::path target = resolve_target(path);
   const fs::path temporary = temporary_beside(target);
   const Descriptor file(create(temporary));
-  if (file.get() < 0) fail("write", path, errno);
+  if (file.get() < 0) fail_to("write", path, errno);
   if (!write_all(file.get(), contents) || ::fsync(file.get()) != 0 ||
       ::rename(temporary.c_str(), target.c_str()) != 0) {
     const int error = errno;
     ::unlink(temporary.c_str());
-    fail("write", path, error);
+    fail_to("write", path, error);
   }
 }
 
 void require_writable(const fs::path& path) {
   if (is_special(path)) {
-    if (::access(path.c_str(), W_OK) != 0) fail("write", path, errno);
+    if (::access(path.c_str(), W_OK) != 0) fail_to("write", path, errno);
     return;
   }
   const fs::path temporary = temporary_beside(resolve_target(path));
   const Descriptor file(create(temporary));
-  if (file.get() < 0) fail("write", path, errno);
+  if (file.get() < 0) fail_to("write", path, errno);
   ::unlink(temporary.c_str());
 }
 

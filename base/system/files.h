@@ -8,6 +8,12 @@
 
 namespace trainbench {
 
+// Throws the InputError "PATH: cannot VERB: CAUSE", for an error as in errno.
+[[noreturn]] void fail_to(const char* verb, const std::filesystem::path& path, int error);
+
+// With those above it. Throws InputError.
+void make_folder(const std::filesystem::path& folder);
+
 // Throws InputError if the file cannot be read or holds more than `limit_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t limit_bytes);
 

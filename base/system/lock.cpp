@@ -4,34 +4,24 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <system_error>
+#include <cerrno>
 
 #include "base/clock.h"
-#include "base/error.h"
+#include "base/system/files.h"
 
 namespace trainbench {
-namespace {
 
-namespace fs = std::filesystem;
-
-[[noreturn]] void fail(const fs::path& path, const char* verb, int error) {
-  throw InputError("{}: cannot {}: {}", path.string(), verb,
-                   std::generic_category().message(error));
-}
-
-}  // namespace
-
-FileLock::FileLock(const fs::path& path, double seconds)
+FileLock::FileLock(const std::filesystem::path& path, double seconds)
     : descriptor_(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
   // Another user's file can be locked through a reading descriptor, except over NFS.
   const int error = errno;
   if (descriptor_ < 0) descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor_ < 0) fail(path, "write", error);
+  if (descriptor_ < 0) fail_to("write", path, error);
   const double deadline = now_seconds() + seconds;
   while (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0) {
     if (const int cause = errno; cause != EWOULDBLOCK && cause != EINTR) {
       ::close(descriptor_);
-      fail(path, "lock", cause);
+      fail_to("lock", path, cause);
     }
     if (now_seconds() >= deadline) return;
     ::usleep(20000);
@@ -40,11 +30,5 @@ FileLock::FileLock(const fs::path& path, double seconds)
 }
 
 FileLock::~FileLock() { ::close(descriptor_); }
-
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail(folder, "create the folder", error.value());
-}
 
 }  // namespace trainbench

@@ -21,7 +21,4 @@ class FileLock {
   bool is_held_ = false;
 };
 
-// With those above it. Throws InputError.
-void make_folder(const std::filesystem::path& folder);
-
 }  // namespace trainbench

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/system/files.h"
 
 namespace trainbench {
 
@@ -10,10 +11,7 @@ namespace fs = std::filesystem;
 
 ScratchFolder::ScratchFolder() {
   std::string name = fs::absolute(fs::temp_directory_path() / "trainbench-XXXXXX");
-  if (::mkdtemp(name.data()) == nullptr) {
-    throw InputError("{}: cannot create the folder: {}", name,
-                     std::generic_category().message(errno));
-  }
+  if (::mkdtemp(name.data()) == nullptr) fail_to("create the folder", name, errno);
   path_ = name;
 }
 

@@ -106,8 +106,7 @@ RecordOutput::RecordOutput(const std::string& destination) : standard_output_(de
   std::error_code error;
   if (destination.ends_with('/') || fs::is_directory(destination, error)) {
     folder_ = destination;
-    fs::create_directories(folder_, error);
-    if (error) throw InputError("{}: cannot create the folder: {}", destination, error.message());
+    make_folder(folder_);
     require_writable(folder_ / "record.json");
   } else {
     path_ = destination;
