@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/shipped.h"
-#include "models/catalogue.h"
+#include "cli/measure/measuring.h"
 
 namespace trainbench {
 namespace {
@@ -19,10 +19,7 @@ Strings values_for(const Command& command, const Option& option, const std::stri
   Strings values = split(option.value_name, '|');
   const bool is_open =
       std::erase_if(values, [](const std::string& value) { return value != lower(value); }) > 0;
-  if (option.name == "MODEL") {
-    for (const Model& model : all_models()) values.emplace_back(model.name);
-    return values;
-  }
+  if (option.name == "MODEL") return model_names();
   if (option.name == "--thresholds") values = shipped("table");
   if (option.name == "FILE" && command.name == "suite") values = shipped("suite");
   // Listing a few words at once would hide the files that may go there too.

@@ -4,7 +4,7 @@
 #include "base/text/time.h"
 #include "cli/commands.h"
 #include "cli/identity.h"
-#include "models/catalogue.h"
+#include "cli/measure/measuring.h"
 
 namespace trainbench {
 
@@ -38,7 +38,7 @@ RunLine read_run_line(Strings words) {
       if (option.name.starts_with("--")) {
         run.values(option.name).push_back(value);
       } else {
-        run.model = find_model(value).name;
+        run.model = read_model(value);
       }
     };
   }
@@ -51,7 +51,7 @@ RunLine read_run_line(Strings words) {
 }
 
 Record plan_run(const RunLine& run) {
-  const std::string_view model = find_model(run.model).name;
+  const std::string model = read_model(run.model);
   read_run_line(run.words());
   Record record{.started_at = current_time(),
                 .workload = {{"engine", "trainbench"}, {"model", model}}};

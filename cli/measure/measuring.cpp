@@ -3,9 +3,24 @@
 #include "base/error.h"
 #include "base/system/files.h"
 #include "base/text/console.h"
+#include "models/catalogue.h"
 #include "thresholds/check.h"
 
 namespace trainbench {
+
+Strings model_names() {
+  Strings names;
+  for (const Model& model : all_models()) names.emplace_back(model.name);
+  return names;
+}
+
+std::string read_model(const std::string& text) {
+  try {
+    return std::string(find_model(text).name);
+  } catch (const InputError& error) {
+    throw InputError("{}{}", error.what(), suggestion(text, model_names()));
+  }
+}
 
 void declare_device_choice(Command& command, DeviceOptions& options) {
   command.choice("--device", options.device, {"auto", "cpu", "cuda"},

@@ -10,6 +10,10 @@
 
 namespace trainbench {
 
+Strings model_names();
+// The catalogue's spelling of a model's name. Throws InputError, with the nearest that exists.
+std::string read_model(const std::string& text);
+
 // --device and --comm.
 void declare_device_choice(Command& command, DeviceOptions& options);
 // Those two, --precision, --threads and --cpu-conv.

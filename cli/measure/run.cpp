@@ -9,7 +9,6 @@
 #include "datasets/dataset.h"
 #include "harness/capture/settings.h"
 #include "harness/state/checkpoint.h"
-#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {
@@ -30,7 +29,7 @@ double read_accuracy(const std::string& text) {
 }
 
 void declare_work(Command& command, RunOptions& options) {
-  command.text("MODEL", "MODEL", options.model, "resnet50, mnist-cnn or mnist-mlp");
+  command.text("MODEL", "MODEL", options.model, join(model_names()));
   command.choice("--mode", options.mode, {"train", "infer"}, "infer is the forward pass alone");
   command.text("--data", "synthetic|PATH", options.data,
                "A data set's folder, or a safetensors batch; default synthetic");
@@ -49,7 +48,9 @@ void declare_work(Command& command, RunOptions& options) {
 }
 
 void declare_recipe(Command& command, RunOptions& options) {
-  command.choice("--optimizer", options.optimizer, {"sgd", "adadelta"}, "Default: the model's own");
+  Strings optimizers;
+  for (const Optimizer& optimizer : kOptimizers) optimizers.push_back(traits(optimizer).name);
+  command.choice("--optimizer", options.optimizer, optimizers, "Default: the model's own");
   command.real("--lr", options.learning_rate, {}, "The learning rate, with no scaling or warm-up");
   command.choice("--lr-schedule", options.rate_schedule, {"step", "cosine", "constant"},
                  "How the rate decays; default step, as in the model's recipe");
@@ -137,8 +138,8 @@ int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
       {{"model", lower(options.model)}},
       [&](Session& session) {
         session.world.run_and_share_errors([&] {
-          const Model model = find_model(options.model);
-          session.journal.edit([&](Record& record) { record.workload["model"] = model.name; });
+          const std::string model = read_model(options.model);
+          session.journal.edit([&](Record& record) { record.workload["model"] = model; });
         });
         run(session, options, log, results);
       },

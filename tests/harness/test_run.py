@@ -81,6 +81,7 @@ def test_strict_makes_warnings_count():
         (("mnist-mlp", "--batch-size", 0), "--batch-size"),
         (("resnet50", "--batch-size", 1 << 20, "--image-size", 4096), "--batch-size"),
         (("resnet5",), "unknown model"),
+        (("mnist-cn",), "did you mean 'mnist-cnn'?"),
         (("mnist-cnn", "--image-size", 4), "--image-size"),
         (("mnist-mlp", "--precision", "fp16"), "--precision"),
         (("mnist-mlp", "--comm", "nccl"), "--comm"),
