@@ -221,11 +221,13 @@ def test_our_own_records(log):
         ("", ["--metric", r"t=(a)\1"], "not an RE2 expression"),
         (gzip.compress(LOGS["tf"].encode())[:-9], [], "damaged or cut short"),
         (LOGS["tf"].encode("utf-16")[:-1], [], "not valid UTF-16"),
+        ("a\ud83d\n".encode("utf-16", "surrogatepass"), [], "not valid UTF-16"),
+        ("a\ud83d".encode("utf-16", "surrogatepass"), [], "not valid UTF-16"),
         (json.dumps(record(), indent=1)[:-9], [], "not valid JSON"),
         (json.dumps(record(1)) + "\n" + json.dumps(record(2)), [], "more than one record"),
         (LOGS["tf"], ["--output", "./log"], "would overwrite the log"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_refusals(log, options, message):
     assert message in refusal("import", write("log", log), *options)
@@ -238,8 +240,10 @@ def test_huge_lines_and_exponential_expressions_are_harmless():
     assert result["problems"][0]["code"] == "long_lines"
 
 
-def test_utf16_characters_that_straddle_a_read():
-    assert imported(("😀" * 50_000 + "\n" + LOGS["keras"]).encode("utf-16"))["status"] == "ok"
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_characters_that_straddle_a_read(encoding):
+    log = "\ufeff" + "😀" * 50_000 + "\n" + LOGS["keras"]
+    assert imported(log.encode(encoding))["status"] == "ok"
 
 
 @pytest.mark.parametrize(
