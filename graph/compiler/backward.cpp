@@ -54,6 +54,13 @@ Upstream Backward::partial_gradients(Value value) {
   return up;
 }
 
+std::pair<TensorId, TensorId> Backward::gradient_and_addend(Value value) {
+  if (parts_[value].size() == 2 && parts_[value].front().stride > 1)
+    return {summed_gradient(value), kNone};
+  const Upstream up = partial_gradients(value);
+  return {up.dy, up.dy2};
+}
+
 bool Backward::has_shared_gradient(Value value) const {
   return std::ranges::any_of(parts_[value], &PartialGradient::is_shared);
 }

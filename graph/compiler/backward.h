@@ -25,10 +25,12 @@ class Backward : public Lowering {
 
   // Whether any parameter lies behind the value.
   [[nodiscard]] bool needs_gradient(Value value) const { return needs_gradient_[value]; }
-  // The value's gradient as one tensor. Each value's is taken once, by this or by the next.
+  // The value's gradient as one tensor. Each value's is taken once, by one of these three.
   TensorId summed_gradient(Value value);
   // The same in one or two parts, for an op that can add them itself.
   Upstream partial_gradients(Value value);
+  // The same as two whole tensors, of which the second may be kNone.
+  std::pair<TensorId, TensorId> gradient_and_addend(Value value);
   [[nodiscard]] bool has_shared_gradient(Value value) const;
   // A new tensor for the node's part of an input's gradient.
   TensorId input_gradient(const Node& node, size_t index = 0);

@@ -28,10 +28,19 @@ int64_t real_taps(int64_t input, const Window& window) {
 
 Cost cost(const Program& program, const Op& op) {
   if (std::holds_alternative<JoinSideStream>(op)) return {};
-  const Accesses all = accesses(op);
+  const std::vector<TensorId> all = operands(op);
   int64_t bytes = 0;
-  for (const TensorId id : all.reads) bytes += program.tensors[id].bytes();
-  for (const TensorId id : all.writes) bytes += program.tensors[id].bytes();
+  for (const TensorId id : all) {
+    Tensor touched = program.tensors[id];
+    // An op that touches only some channels of its operands says how many.
+    std::visit(
+        [&](const auto& each) {
+          if constexpr (requires { each.channels_touched(); })
+            touched.shape.c = each.channels_touched();
+        },
+        op);
+    bytes += touched.bytes();
+  }
   const ConvShape* conv = conv_shape(op);
   if (conv == nullptr) return {.bytes = static_cast<double>(bytes)};
 
@@ -39,7 +48,7 @@ Cost cost(const Program& program, const Op& op) {
   if (conv->window.size == 1 && !std::holds_alternative<ConvDataGradient>(op)) {
     // A strided 1x1 window never touches the pixels that it steps over.
     bytes -= (input.pixels() - conv->output().pixels()) * input.c *
-             size_of(program.tensors[all.reads.front()].type);
+             size_of(program.tensors[all.front()].type);
   }
   const int64_t taps = real_taps(input.h, conv->window) * real_taps(input.w, conv->window);
   return {static_cast<double>(2 * input.n * taps * input.c * conv->outputs),

@@ -99,7 +99,13 @@ class GpuWalks : public GpuPrecisionTest {
 TEST_P(GpuWalks, PoolsOfEveryFormMatchTheReference) {
   // The two that are specialised both ways, two that are so only going forward, and one that is
   // not.
-  for (const Window& pool : {Window{3, 2, 1}, {2, 2, 0}, {3, 2, 0}, {3, 1, 1}, {4, 3, 1}}) {
+  for (const Window& pool : {Window{3, 2, 1},
+                             {3, 2, 0, true},
+                             {2, 2, 0, true},
+                             {2, 2, 0},
+                             {3, 2, 0},
+                             {3, 1, 1},
+                             {4, 3, 1}}) {
     SCOPED_TRACE(fmt::format("size {}, stride {}, pad {}", pool.size, pool.stride, pool.pad));
     expect_right_both_ways(pooled_network(pool, true, 1), true, true);
     expect_right_both_ways(pooled_network(pool, false, 1), true, true);

@@ -95,9 +95,11 @@ template <typename T, int kSize, int kPad>
 struct ThroughHalvingPool {
   using Type = T;
   static constexpr int kPixels = 4;
-  // Along each axis, the cell's own window covers it, and with padding the next one too.
-  static constexpr int kReach = 1 + kPad;
-  static_assert(kSize == 2 + kPad && kPad < 2);
+  // Along each axis, the cell's own window covers it. With a size of 3, so does the next one if
+  // there is padding, and otherwise the one before.
+  static constexpr int kReach = kSize - 1;
+  static constexpr int kFirst = 2 + kPad - kSize;
+  static_assert(kReach <= 2 && kPad < kReach);
   struct Cell {
     int pixel[kPixels];
     bool is_inside[kPixels];
@@ -132,9 +134,9 @@ struct ThroughHalvingPool {
     }
 #pragma unroll
     for (int i = 0; i < kReach * kReach; ++i) {
-      const int h = at.h + (i / kReach);
-      const int w = at.w + (i % kReach);
-      cell.has_window[i] = is_within(up.dy_shape, h, w);
+      const int h = at.h + kFirst + (i / kReach);
+      const int w = at.w + kFirst + (i % kReach);
+      cell.has_window[i] = (kFirst == 0 || (h >= 0 && w >= 0)) && is_within(up.dy_shape, h, w);
       const int window = cell.has_window[i] ? pixel_at(up.dy_shape, at.n, h, w) : 0;
       cell.parts[i] = Parts<T>::request(up, tiling, window, up.dy2 == nullptr ? -1 : window);
       cell.argmax[i] = load_argmax(up, tiling.at(window));
@@ -147,9 +149,9 @@ struct ThroughHalvingPool {
     Group g{};
 #pragma unroll
     for (int i = 0; i < kReach * kReach; ++i) {
-      const int r = (index / 2) + kPad - (2 * (i / kReach));
-      const int s = (index % 2) + kPad - (2 * (i % kReach));
-      if (r < 0 || s < 0) continue;
+      const int r = (index / 2) + kPad - (2 * (kFirst + (i / kReach)));
+      const int s = (index % 2) + kPad - (2 * (kFirst + (i % kReach)));
+      if (r < 0 || s < 0 || r >= kSize || s >= kSize) continue;
       add_routed(g, cell.parts[i].sum(), cell.has_window[i] ? cell.argmax[i] : ~uint64_t{0},
                  (r * kSize) + s);
     }

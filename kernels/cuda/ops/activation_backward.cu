@@ -131,6 +131,8 @@ Launch with_form(const Queue& queue, const GradientArgs& args, Work work) {
     if (up.argmax == nullptr) return with_norms(ThroughMask<T>(up));
     if (may_halve && ThroughHalvingPool<T, 3, 1>::fits(up))
       return with_norms(ThroughHalvingPool<T, 3, 1>(up));
+    if (may_halve && ThroughHalvingPool<T, 3, 0>::fits(up))
+      return with_norms(ThroughHalvingPool<T, 3, 0>(up));
     if (may_halve && ThroughHalvingPool<T, 2, 0>::fits(up))
       return with_norms(ThroughHalvingPool<T, 2, 0>(up));
     return with_norms(ThroughAnyPool<T>(up));
