@@ -1,7 +1,8 @@
-"""Compares trainbench's steps with PyTorch's in float64, from the same weights and batch.
+"""Compares trainbench's inference and steps with PyTorch's in float64, from the same weights and batch.
 
 Options that it does not know, such as --device cuda, go to `trainbench run`. The exit status is
-1 if the loss, or the change in any weight or running statistic, is further off than --tolerance.
+1 if the logits, the loss, or the change in any weight or running statistic, is further off than
+--tolerance.
 """
 
 import argparse
@@ -42,6 +43,8 @@ class SameDropout(nn.Module):
         self.rate, self.layer, self.step = rate, layer, 0
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not self.training:
+            return x
         state = SEED
         for stream in (DROPOUT_STREAM, self.step, 0):
             state = mix(mix(state) + (stream + 1) * GOLDEN & MASK64)
@@ -62,26 +65,40 @@ def starting_network(model: str) -> nn.Module:
             nn.init.constant_(parameter, 0.1)
     if model == "mnist-cnn":
         network.dropout1, network.dropout2 = SameDropout(0.25, 8), SameDropout(0.5, 12)
+    if model == "squeezenet1_1":
+        network.set_submodule("classifier.0", SameDropout(0.5, 87))
     return network
 
 
 def errors(options: argparse.Namespace, words: list[str], folder: Path) -> dict[str, float]:
-    """Each tensor's error relative to PyTorch's change to it, and the loss's error."""
+    """Each tensor's error relative to PyTorch's change to it, and the loss's and logits'."""
     torch.manual_seed(options.data_seed)
     network = starting_network(options.model)
-    size = 64 if options.model == "resnet50" else None
+    size = 64 if options.model in torch_models.TORCHVISION_MODELS else None
     images = torch.randn(options.batch, *torch_models.image_shape(options.model, size))
     labels = torch.randint(torch_models.class_count(options.model), (options.batch,))
+    for name, statistic in network.named_buffers():
+        if "running" in name:
+            statistic += 0.1 * torch.randn_like(statistic)
     save_file(network.state_dict(), folder / "before")
     save_file({"images": images, "labels": labels}, folder / "batch")
-    command = [options.trainbench, "run", options.model, f"--data={folder}/batch", "--output=-"]
-    command += [f"--weights={folder}/before", f"--save={folder}/after", f"--lr={options.lr}"]
-    command += [f"--batch-size={options.batch}", f"--steps={options.steps}", "--warmup=1"]
-    done = subprocess.run([*command, *words], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(done.stderr)
 
-    network.double()
+    def run(*more: str) -> float:
+        command = [options.trainbench, "run", options.model, f"--data={folder}/batch", "--output=-"]
+        command += [f"--weights={folder}/before", f"--batch-size={options.batch}", "--warmup=1"]
+        done = subprocess.run(
+            [*command, *more, *words], capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            sys.exit(done.stderr)
+        return float(json.loads(done.stdout)["metrics"].get("train_loss", 0))
+
+    run("--mode=infer", f"--predictions={folder}/answers")
+    our_loss = run(f"--save={folder}/after", f"--lr={options.lr}", f"--steps={options.steps}")
+
+    with torch.no_grad():
+        logits = network.double().eval()(images.double())
+    network.train()
     optimizer = torch_models.optimizer(options.model, network.parameters(), options.lr)
     for _ in range(options.steps):
         optimizer.zero_grad()
@@ -93,7 +110,10 @@ def errors(options: argparse.Namespace, words: list[str], folder: Path) -> dict[
 
     before, after = load_file(folder / "before"), load_file(folder / "after")
     torch_models.build(options.model).load_state_dict(after)
-    found = {"loss": abs(json.loads(done.stdout)["metrics"]["train_loss"] / loss.item() - 1)}
+    found = {"loss": abs(our_loss / loss.item() - 1)}
+    found["logits"] = float(
+        (load_file(folder / "answers")["logits"] - logits).norm() / logits.norm()
+    )
     for name, expected in network.state_dict().items():
         moved = (expected - before[name]).double().norm()
         found[name] = float((after[name] - expected).double().norm() / moved)
@@ -115,7 +135,8 @@ def main() -> None:
         found = errors(options, words, Path(folder))
     worst = max(found, key=found.__getitem__)
     print(
-        f"{options.model}: loss off by {found['loss']:.1e}; of {len(found) - 1} tensors, median "
+        f"{options.model}: logits off by {found['logits']:.1e}, loss by {found['loss']:.1e}; "
+        f"of {len(found) - 2} tensors, median "
         f"{sorted(found.values())[len(found) // 2]:.1e}, worst {found[worst]:.1e} ({worst})"
     )
     sys.exit(0 if all(error <= options.tolerance for error in found.values()) else 1)

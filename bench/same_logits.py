@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-IMAGE_SHAPES = {"resnet50": (3, 64, 64), "mnist-cnn": (1, 28, 28), "mnist-mlp": (1, 28, 28)}
 IMAGES = 5  # A full batch and a partial one.
 
 
@@ -26,12 +25,13 @@ def logits(options: argparse.Namespace, device: str, folder: Path) -> np.ndarray
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=IMAGE_SHAPES)
+    parser.add_argument("model")
     parser.add_argument("--trainbench", required=True)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--tolerance", type=float, required=True)
     options = parser.parse_args()
-    images = np.random.default_rng(0).standard_normal((IMAGES, *IMAGE_SHAPES[options.model]), "f")
+    shape = (1, 28, 28) if options.model.startswith("mnist") else (3, 64, 64)
+    images = np.random.default_rng(0).standard_normal((IMAGES, *shape), "f")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         save_file({"images": images, "labels": np.arange(IMAGES)}, folder / "images")

@@ -18,7 +18,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CPU_MODES = "eager,channels-last,compile,compile-channels-last"
 GPU_MODES = "eager,channels-last,compile-channels-last,cuda-graph"
-# The batch, the timed steps and the warm-up steps, by device and by whether it is ResNet-50.
+# The batch, the timed steps and the warm-up steps, by device and by whether the model is ImageNet's.
 SIZES = {
     ("cpu", True): (32, 3, 1),
     ("cpu", False): (64, 150, 20),
@@ -52,7 +52,7 @@ def parse() -> argparse.Namespace:
 
 
 def shared_words(options: argparse.Namespace) -> list[str]:
-    batch, steps, warmup = SIZES[options.device, options.model == "resnet50"]
+    batch, steps, warmup = SIZES[options.device, not options.model.startswith("mnist")]
     values = {
         "--device": options.device,
         "--precision": options.precision or ("fp16" if options.device == "cuda" else "fp32"),

@@ -1,4 +1,4 @@
-"""The three models and their optimisers in PyTorch, as the speed baseline and the test oracle."""
+"""The models and their optimisers in PyTorch, as the speed baseline and the test oracle."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -7,16 +7,17 @@ import torch
 import torchvision
 from torch import nn
 
-MODELS = ("resnet50", "mnist-cnn", "mnist-mlp")
+TORCHVISION_MODELS = ("resnet50", "squeezenet1_1")
+MODELS = (*TORCHVISION_MODELS, "mnist-cnn", "mnist-mlp")
 
 
 def image_shape(model: str, size: int | None = None) -> tuple[int, int, int]:
-    channels, usual = (3, 224) if model == "resnet50" else (1, 28)
+    channels, usual = (3, 224) if model in TORCHVISION_MODELS else (1, 28)
     return channels, size or usual, size or usual
 
 
 def class_count(model: str) -> int:
-    return 1000 if model == "resnet50" else 10
+    return 1000 if model in TORCHVISION_MODELS else 10
 
 
 def sequence(**layers: nn.Module) -> nn.Module:
@@ -24,8 +25,8 @@ def sequence(**layers: nn.Module) -> nn.Module:
 
 
 def build(model: str) -> nn.Module:
-    if model == "resnet50":
-        network: nn.Module = torchvision.models.resnet50()
+    if model in TORCHVISION_MODELS:
+        network: nn.Module = torchvision.models.get_model(model)
         return network
     if model == "mnist-cnn":
         return sequence(

@@ -6,6 +6,7 @@
 #include "graph/ops/activation.h"
 #include "graph/ops/average_pool.h"
 #include "graph/ops/batch_norm.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/convert.h"
 #include "graph/ops/dropout.h"
@@ -20,6 +21,7 @@ namespace trainbench {
   X(Activate) X(ActivatePool) X(ActivationBackward) X(NormGradient) \
   X(AveragePool) X(AveragePoolGradient) \
   X(NormFromBatch) X(NormFromRunning) \
+  X(CopyChannels) \
   X(Conv) X(ConvDataGradient) X(ConvWeightGradient) X(JoinSideStream) \
   X(Convert) X(Zero) \
   X(Dropout) \

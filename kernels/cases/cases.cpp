@@ -11,6 +11,7 @@
 #include "graph/compiler/fusion/fold.h"
 #include "graph/layers/activation.h"
 #include "graph/layers/average_pool.h"
+#include "graph/layers/concat.h"
 #include "graph/layers/conv.h"
 #include "graph/layers/dropout.h"
 #include "graph/layers/loss.h"
@@ -199,6 +200,16 @@ Network odd_branching_network(const PixelFormat& pixels) {
   return net;
 }
 
+Network odd_concatenating_network(const PixelFormat& pixels) {
+  Network net;
+  Value x = conv(net, "stem", images(net, {.h = 16, .w = 21, .c = 3}, pixels), 16, {.size = 3});
+  x = max_pool(net, relu(net, x), {.size = 3, .stride = 2, .ceil = true});
+  // The first parts are whole groups of channels, and the later ones are not.
+  for (const int64_t channels : {24, 13, 20}) x = concat(net, {x, conv_norm(net, x, channels, {})});
+  cross_entropy(net, dense(net, "fc", global_average_pool(net, x), 5));
+  return net;
+}
+
 std::vector<OpCase> cases_of(Program program) {
   CaseList list;
   list.add(std::move(program));
@@ -230,6 +241,7 @@ std::vector<OpCase> odd_cases(DataType type, const LayoutOptions& layout, Fusion
   add(odd_residual_network(bytes), {.batch = 3, .type = type, .optimizer = sgd});
   add(odd_plain_network(bytes, 0.1F), {.batch = 3, .type = type, .optimizer = adadelta});
   add(odd_branching_network({DataType::kF32}), {.batch = 11, .type = type});
+  add(odd_concatenating_network(bytes), {.batch = 2, .type = type});
   const Network folded = fold_norms(odd_residual_network(bytes));
   list.add(compile(folded, ParameterLayout(folded, layout),
                    {.batch = 3, .training = false, .type = type, .has_fixed_weights = true}));

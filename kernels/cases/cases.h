@@ -29,6 +29,7 @@ constexpr PixelFormat kOddPixels = {
 Network odd_residual_network(const PixelFormat& pixels = kOddPixels);
 Network odd_plain_network(const PixelFormat& pixels = kOddPixels, float label_smoothing = 0);
 Network odd_branching_network(const PixelFormat& pixels = kOddPixels);
+Network odd_concatenating_network(const PixelFormat& pixels = kOddPixels);
 
 // Every form of op that the odd networks need at fusion levels up to `highest`.
 std::vector<OpCase> odd_cases(DataType type, const LayoutOptions& layout, Fusion highest);

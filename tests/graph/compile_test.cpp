@@ -64,8 +64,10 @@ bool overlap(const Tensor& a, const Tensor& b) {
 }
 
 TEST(Models, HaveTheirPublishedParameterCounts) {
-  for (const auto& [name, expected] :
-       {std::pair{"resnet50", 25557032}, {"mnist-cnn", 1199882}, {"MNIST_MLP", 109386}}) {
+  for (const auto& [name, expected] : {std::pair{"resnet50", 25557032},
+                                       {"mnist-cnn", 1199882},
+                                       {"MNIST_MLP", 109386},
+                                       {"squeezenet1_1", 1235496}}) {
     const Compiled compiled(find_model(name), {});
     int64_t count = 0;
     for (const Parameter& p : compiled.layout.parameters())

@@ -46,6 +46,8 @@ std::string settings(const auto& op) {
   if constexpr (requires { op.on_side_stream; }) text += op.on_side_stream ? " side" : "";
   if constexpr (requires { op.rate; }) text += fmt::format(" {} seed {}", op.rate, op.layer);
   if constexpr (requires { op.smoothing; }) text += fmt::format(" {} {}", op.classes, op.smoothing);
+  if constexpr (requires { op.count; })
+    text += fmt::format(" {} from {} to {}", op.count, op.from, op.to);
   if constexpr (requires { op.factor; }) text += fmt::format(" {}", op.factor);
   if constexpr (requires { op.colours; })
     text += fmt::format(" {} {} {} {}", op.colours, op.scale, op.shift, op.blocks.has_value());

@@ -11,6 +11,7 @@
 #include "graph/compiler/compile.h"
 #include "graph/layers/activation.h"
 #include "graph/layers/average_pool.h"
+#include "graph/layers/concat.h"
 #include "graph/layers/conv.h"
 #include "graph/layers/dropout.h"
 #include "graph/layers/images.h"
@@ -30,6 +31,8 @@ TEST(MalformedNetworks, AreRefusedWithTheLayersName) {
   const std::vector<std::pair<std::string, Mistake>> mistakes = {
       {"add layer 'wide', of 8x8x64, to layer 'a'",
        [](Network& net, Value x) { add(net, conv(net, "wide", x, 64, {}), x); }},
+      {"concatenate layer 'a', of 8x8x8, and layer 'b'",
+       [](Network& net, Value x) { concat(net, {x, conv(net, "b", x, 8, {.size = 3})}); }},
       {"two layers are named 'a'",
        [&](Network& net, Value x) { finish(net, batch_norm(net, "a", x)); }},
       {"nothing reads layer 3, which follows layer 'a'",
@@ -90,6 +93,10 @@ class RandomNetwork {
   }
 
   Value resize(Value x) {
+    if (pick(0, 2) == 0) {
+      const Value other = pick(0, 1) == 0 ? block(x, 1) : some_conv(x, channels(), {});
+      return pick(0, 1) == 0 ? concat(net, {x, other}) : concat(net, {other, x, x});
+    }
     if (pick(0, 1) == 0)
       return max_pool(net, pick(0, 1) == 0 ? relu(net, x) : x, {pick(2, 3), 2, 1, pick(0, 1) == 0});
     const int64_t outputs = channels();

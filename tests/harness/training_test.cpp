@@ -106,8 +106,9 @@ std::vector<double> on_cpu(const Network& network, const CompileOptions& options
 }
 
 TEST(CpuTraining, FusedEqualsUnfused) {
-  for (const Network& network : {reference::odd_residual_network(), reference::odd_plain_network(),
-                                 reference::odd_branching_network()}) {
+  for (const Network& network :
+       {reference::odd_residual_network(), reference::odd_plain_network(),
+        reference::odd_branching_network(), reference::odd_concatenating_network()}) {
     const std::vector<double> unfused = on_cpu(network, with(DataType::kF32, {Fusion::kUnfused}));
     for (const Schedule& schedule : {Schedule{}, {.side_stream = true}, {.recompute = true}}) {
       EXPECT_LT(relative_error(on_cpu(network, with(DataType::kF32, schedule)), unfused), 1e-4);
@@ -139,6 +140,7 @@ TEST_P(GpuPrecisions, TrainLikeTheCpuUnderReplay) {
   const Model cnn = find_model("mnist_cnn");
   for (const auto& [network, options] :
        {std::pair{reference::odd_residual_network(), kSgd},
+        {reference::odd_concatenating_network(), with(DataType::kF32, {}, {.batch = 4})},
         {cnn.build({cnn.image, cnn.classes, reference::kOddPixels}),
          {.batch = 2, .optimizer = cnn.optimizer}}}) {
     Training training(*backend, network, with(storage_type(GetParam()), {}, options), true);
