@@ -30,6 +30,7 @@ parity      45 a ResNet-50 step against PyTorch's
 precisions  30 ResNet-50 in bf16 and tf32
 resume      20 checkpoints, and captured tensors
 infer       20 inference against the CPU's
+models      60 DenseNet's and SqueezeNet's logits and steps against PyTorch's
 sanitizer   30 our kernels under compute-sanitizer
 profile    100 the tuner, and a profile of the step that it chooses
 fusion      80 ResNet-50 at --fusion full against the plain path
@@ -173,6 +174,16 @@ part_resume() {
 
 part_infer() {
   "$python" "$bench/same_logits.py" resnet50 --trainbench "$bin/trainbench" --device "$device" --tolerance 1e-2
+}
+
+part_models() {
+  local model
+  for model in squeezenet1_1 densenet121; do
+    run "$model" "$model" "${tiny[@]}" || return
+    # One ReLU that flips moves a gradient of DenseNet's by up to 3e-2.
+    "$python" "$bench/parity.py" "$model" --trainbench "$bin/trainbench" --tolerance 5e-2 \
+      --device "$device" --precision fp32 --no-tune || return
+  done
 }
 
 part_sanitizer() {

@@ -63,6 +63,10 @@ def starting_network(model: str) -> nn.Module:
         # At the default initialisation, PyTorch's own fp32 gradients are 2% off its float64 ones.
         if name.endswith("bn3.weight"):
             nn.init.constant_(parameter, 0.1)
+        # Among DenseNet's millions of ReLU inputs, rounding flips a few, and PyTorch's fp32 is then
+        # 1% off too. With this bias few lie near zero, and still some lie below it.
+        if model == "densenet121" and "norm" in name and name.endswith("bias"):
+            nn.init.constant_(parameter, 2.5)
     if model == "mnist-cnn":
         network.dropout1, network.dropout2 = SameDropout(0.25, 8), SameDropout(0.5, 12)
     if model == "squeezenet1_1":

@@ -7,7 +7,7 @@ import torch
 import torchvision
 from torch import nn
 
-TORCHVISION_MODELS = ("resnet50", "squeezenet1_1")
+TORCHVISION_MODELS = ("resnet50", "densenet121", "squeezenet1_1")
 MODELS = (*TORCHVISION_MODELS, "mnist-cnn", "mnist-mlp")
 
 

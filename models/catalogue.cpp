@@ -19,11 +19,14 @@ std::string letters_and_digits(std::string_view name) {
 
 // Each is defined in its model's file.
 Model resnet50();
+Model densenet121();
 Model squeezenet1_1();
 Model mnist_cnn();
 Model mnist_mlp();
 
-std::vector<Model> all_models() { return {resnet50(), mnist_cnn(), mnist_mlp(), squeezenet1_1()}; }
+std::vector<Model> all_models() {
+  return {resnet50(), mnist_cnn(), mnist_mlp(), densenet121(), squeezenet1_1()};
+}
 
 Model find_model(std::string_view name) {
   std::string known;

@@ -5,6 +5,8 @@
 
 namespace trainbench {
 
+// Over squares of this size that lie side by side.
+Value average_pool(Network& net, Value x, int size);
 Value global_average_pool(Network& net, Value x);
 
 }  // namespace trainbench

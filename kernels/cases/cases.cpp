@@ -206,6 +206,7 @@ Network odd_concatenating_network(const PixelFormat& pixels) {
   x = max_pool(net, relu(net, x), {.size = 3, .stride = 2, .ceil = true});
   // The first parts are whole groups of channels, and the later ones are not.
   for (const int64_t channels : {24, 13, 20}) x = concat(net, {x, conv_norm(net, x, channels, {})});
+  x = average_pool(net, x, 2);
   cross_entropy(net, dense(net, "fc", global_average_pool(net, x), 5));
   return net;
 }

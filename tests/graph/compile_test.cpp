@@ -67,7 +67,8 @@ TEST(Models, HaveTheirPublishedParameterCounts) {
   for (const auto& [name, expected] : {std::pair{"resnet50", 25557032},
                                        {"mnist-cnn", 1199882},
                                        {"MNIST_MLP", 109386},
-                                       {"squeezenet1_1", 1235496}}) {
+                                       {"squeezenet1_1", 1235496},
+                                       {"densenet121", 7978856}}) {
     const Compiled compiled(find_model(name), {});
     int64_t count = 0;
     for (const Parameter& p : compiled.layout.parameters())

@@ -93,6 +93,8 @@ class RandomNetwork {
   }
 
   Value resize(Value x) {
+    if (pick(0, 4) == 0 && std::min(net[x].shape.h, net[x].shape.w) > 1)
+      return average_pool(net, x, 2);
     if (pick(0, 2) == 0) {
       const Value other = pick(0, 1) == 0 ? block(x, 1) : some_conv(x, channels(), {});
       return pick(0, 1) == 0 ? concat(net, {x, other}) : concat(net, {other, x, x});

@@ -4,23 +4,30 @@
 namespace trainbench::reference {
 namespace {
 
-double area(const Shape& in) { return static_cast<double>(in.h * in.w); }
-int64_t pooled(const Shape& in, int64_t i) {
-  return (i / (in.h * in.w * in.c) * in.c) + (i % in.c);
+// Calls visit(element of x, element of y, its weight) for each element that a window holds.
+template <typename Visit>
+void for_each_pooled(const Shape& x, const Shape& y, const auto& op, Visit visit) {
+  for (int64_t i = 0; i < x.elements(); ++i) {
+    const int64_t h = i / x.c / x.w % x.h / op.rows;
+    const int64_t w = i / x.c % x.w / op.columns;
+    const int64_t pixel = (((i / (x.h * x.w * x.c) * y.h) + h) * y.w) + w;
+    if (h < y.h && w < y.w)
+      visit(i, (pixel * x.c) + (i % x.c), 1 / static_cast<double>(op.rows * op.columns));
+  }
 }
 
 }  // namespace
 
 void evaluate(Context& m, const AveragePool& op) {
-  const Shape in = m.shape(op.x);
   Numbers& y = m.zeroed(op.y);
-  for (int64_t i = 0; i < in.elements(); ++i) y[pooled(in, i)] += m.at(op.x)[i] / area(in);
+  for_each_pooled(m.shape(op.x), m.shape(op.y), op,
+                  [&](int64_t i, int64_t j, double weight) { y[j] += m.at(op.x)[i] * weight; });
 }
 
 void evaluate(Context& m, const AveragePoolGradient& op) {
-  const Shape in = m.shape(op.dx);
-  m.set(op.dx,
-        [&](size_t i) { return m.at(op.dy)[pooled(in, static_cast<int64_t>(i))] / area(in); });
+  Numbers& dx = m.zeroed(op.dx);
+  for_each_pooled(m.shape(op.dx), m.shape(op.dy), op,
+                  [&](int64_t i, int64_t j, double weight) { dx[i] = m.at(op.dy)[j] * weight; });
 }
 
 }  // namespace trainbench::reference
