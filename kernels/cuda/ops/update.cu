@@ -27,47 +27,52 @@ struct UpdateArgs {
   const StepState* state;
 };
 
-// Each moves its state on by the gradient g of one group of weights, and returns the step.
-__device__ __forceinline__ Group step(const Sgd& sgd, const UpdateArgs& args, unsigned item,
-                                      const Group& g) {
-  const Group old = load<float>(args.first_slot, item);
-  const Group velocity = each([&](int i) { return fmaf(old.lane[i], sgd.momentum, g.lane[i]); });
-  store<float>(velocity, args.first_slot, item);
-  return velocity;
+// One group of weights' state.
+struct Slots {
+  Group first, second;
+};
+
+// Each moves the state on by the gradient g, and returns the step.
+__device__ __forceinline__ Group step(const Sgd& sgd, Slots& slots, const Group& g) {
+  return slots.first =
+             each([&](int i) { return fmaf(slots.first.lane[i], sgd.momentum, g.lane[i]); });
 }
 
-__device__ __forceinline__ Group step(const Adadelta& /*adadelta*/, const UpdateArgs& args,
-                                      unsigned item, const Group& g) {
+__device__ __forceinline__ Group step(const Adadelta& /*adadelta*/, Slots& slots, const Group& g) {
   const auto decayed = [](const Group& mean, const Group& value) {
     return each([&](int i) {
       return (Adadelta::kRho * mean.lane[i]) +
              ((1 - Adadelta::kRho) * value.lane[i] * value.lane[i]);
     });
   };
-  const Group square_step = load<float>(args.second_slot, item);
-  const Group square_gradient = decayed(load<float>(args.first_slot, item), g);
+  slots.first = decayed(slots.first, g);
   const Group result = each([&](int i) {
-    return g.lane[i] * sqrtf((square_step.lane[i] + Adadelta::kEpsilon) /
-                             (square_gradient.lane[i] + Adadelta::kEpsilon));
+    return g.lane[i] * sqrtf((slots.second.lane[i] + Adadelta::kEpsilon) /
+                             (slots.first.lane[i] + Adadelta::kEpsilon));
   });
-  store<float>(square_gradient, args.first_slot, item);
-  store<float>(decayed(square_step, result), args.second_slot, item);
+  slots.second = decayed(slots.second, result);
   return result;
 }
 
 template <typename T, typename Kind>
 __global__ void __launch_bounds__(kThreads) update_kernel(UpdateArgs args, Kind optimizer) {
+  constexpr bool kHasSecond = std::tuple_size_v<decltype(Kind::kSlots)> > 1;
   if (args.state->overflow != 0) return;
   const float rate = args.controls->learning_rate;
   const float unscale = 1 / args.state->loss_scale;
   for (unsigned item = first_item(); item < args.groups; item += item_step()) {
     const Group weight = load<float>(args.weights, item);
     const Group scaled = load<float>(args.gradients, item);
-    const Group change =
-        step(optimizer, args, item, each([&](int i) {
-               return fmaf(weight.lane[i], optimizer.weight_decay, scaled.lane[i] * unscale);
-             }));
+    Slots slots{load<float>(args.first_slot, item),
+                kHasSecond ? load<float>(args.second_slot, item) : Group{}};
+    if (!end_requests()) break;
+    const Group g = each([&](int i) {
+      return fmaf(weight.lane[i], optimizer.weight_decay, scaled.lane[i] * unscale);
+    });
+    const Group change = step(optimizer, slots, g);
     const Group moved = each([&](int i) { return fmaf(-rate, change.lane[i], weight.lane[i]); });
+    store<float>(slots.first, args.first_slot, item);
+    if (kHasSecond) store<float>(slots.second, args.second_slot, item);
     store<float>(moved, args.weights, item);
     if (args.weights_16bit != nullptr) store<T>(moved, args.weights_16bit, item);
   }
