@@ -179,7 +179,7 @@ part_infer() {
 part_models() {
   local model
   for model in squeezenet1_1 densenet121; do
-    run "$model" "$model" "${tiny[@]}" || return
+    run "$model" "$model" --image-size 64 --batch-size 8 --steps 2 --warmup 1 --no-tune || return
     # One ReLU that flips moves a gradient of DenseNet's by up to 3e-2.
     "$python" "$bench/parity.py" "$model" --trainbench "$bin/trainbench" --tolerance 5e-2 \
       --device "$device" --precision fp32 --no-tune || return
