@@ -18,6 +18,7 @@ find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(base)
+add_subdirectory(base/text)
 add_subdirectory(graph)
 add_subdirectory(models)
 add_subdirectory(kernels)
