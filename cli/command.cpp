@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
@@ -55,10 +56,9 @@ double read_percentage(const std::string& text) {
   return value;
 }
 
-std::string read_choice(const std::string& text, const Strings& choices) {
-  for (const std::string& choice : choices) {
-    if (lower(choice) == lower(text)) return choice;
-  }
+size_t read_choice(const std::string& text, const Strings& choices) {
+  const auto found = std::ranges::find(choices, lower(text), lower);
+  if (found != choices.end()) return found - choices.begin();
   throw InputError("{} is not one of {}{}", quote(text), join(choices), suggestion(text, choices));
 }
 
@@ -105,10 +105,19 @@ Option& Command::texts(std::string option, std::string value_name, Strings& targ
   return added;
 }
 
+Option& Command::path(std::string option, std::string value_name, std::string& target,
+                      std::string help) {
+  Option& added = text(std::move(option), std::move(value_name), target, std::move(help));
+  added.is_path = true;
+  return added;
+}
+
 Option& Command::choice(std::string option, std::string& target, const Strings& choices,
                         std::string help) {
   return add(std::move(option), join(choices, "|"), std::move(help),
-             [&target, choices](const std::string& text) { target = read_choice(text, choices); });
+             [&target, choices](const std::string& text) {
+               target = choices[read_choice(text, choices)];
+             });
 }
 
 bool is_secondary_rank() {

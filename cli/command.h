@@ -1,6 +1,7 @@
 // Describes a command and its typed options, without the parser that reads them.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -32,7 +33,7 @@ double read_real(const std::string& text, RealRange range);
 double read_seconds(const std::string& text);
 double read_time(const std::string& text);
 double read_percentage(const std::string& text);
-std::string read_choice(const std::string& text, const Strings& choices);
+size_t read_choice(const std::string& text, const Strings& choices);  // Gives its index.
 std::pair<std::string, std::string> read_assignment(const std::string& text);
 
 // A name that starts with "--" is an option; any other is a required positional argument.
@@ -45,8 +46,13 @@ struct Option {
   Reader read;  // Called once for each value given; never with an empty one.
   bool required = false;
   bool repeatable = false;
+  bool is_path = false;
   bool takes_rest = false;  // A positional argument that also gets every word after "--".
 };
+
+// T itself, or what it holds if it is a std::optional.
+template <typename T>
+using ValueOf = typename decltype(std::optional(std::declval<T>()))::value_type;
 
 // Options write into variables that outlive the parse (see state()), and leave them alone when
 // they are not given; a std::optional target tells whether they were. The Option that each call
@@ -67,21 +73,25 @@ class Command {
   Option& flag(std::string option, bool& target, std::string help);
   Option& text(std::string option, std::string value_name, std::string& target, std::string help);
   Option& texts(std::string option, std::string value_name, Strings& target, std::string help);
+  Option& path(std::string option, std::string value_name, std::string& target, std::string help);
   // Any letter case is accepted; `target` gets the spelling in `choices`.
   Option& choice(std::string option, std::string& target, const Strings& choices, std::string help);
+  // The same for an enum or an optional one, whose values are numbered as `names` are.
+  template <typename T, size_t Count>
+  Option& choice(std::string option, T& target, const std::array<const char*, Count>& names,
+                 std::string help) {
+    const Strings choices(names.begin(), names.end());
+    return add(std::move(option), join(choices, "|"), std::move(help),
+               [&target, choices](const std::string& text) {
+                 target = static_cast<ValueOf<T>>(read_choice(text, choices));
+               });
+  }
 
   // `range` must fit the target's type; the default fits an int.
-  template <std::integral T>
+  template <typename T>
   Option& integer(std::string option, T& target, IntegerRange range, std::string help) {
     return add(std::move(option), "N", std::move(help), [&target, range](const std::string& text) {
-      target = static_cast<T>(read_integer(text, range));
-    });
-  }
-  template <std::integral T>
-  Option& integer(std::string option, std::optional<T>& target, IntegerRange range,
-                  std::string help) {
-    return add(std::move(option), "N", std::move(help), [&target, range](const std::string& text) {
-      target = static_cast<T>(read_integer(text, range));
+      target = static_cast<ValueOf<T>>(read_integer(text, range));
     });
   }
 

@@ -23,10 +23,9 @@ struct OpResults {
 };
 
 OpResults check_ops(const Device& device) {
-  const Fusion highest = device.precision == Precision::kFp16 ? Fusion::kFull : Fusion::kKernels;
   OpResults results;
   for (const reference::OpCase& op_case :
-       reference::odd_cases(device.type(), device.layout(), highest)) {
+       reference::odd_cases(device.type(), device.traits.layout, device.traits.max_fusion)) {
     liveness().tick();
     try {
       const std::string difference = reference::check(*device.backend, op_case, device.precision);

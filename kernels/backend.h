@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "base/system/libraries.h"
+#include "graph/compiler/fusion/fuse.h"
+#include "graph/parameters.h"
 #include "kernels/binding.h"
 
 namespace trainbench {
@@ -39,6 +41,16 @@ struct DeviceInfo {
   std::vector<Library> libraries;
 };
 
+// What a back end can do, and prefers, at the precision that it was opened with.
+struct BackendTraits {
+  bool is_asynchronous = false;  // Work is queued on streams, and kernels load on first use.
+  bool can_capture = false;
+  bool is_tunable = false;
+  bool prefers_recompute = false;  // Redoing light passes buys memory cheaply.
+  Fusion max_fusion = Fusion::kKernels;
+  LayoutOptions layout;
+};
+
 // The engine picked for each convolution, which can be cached and sent to other ranks.
 struct EngineChoices {
   std::map<std::string, std::string> engines;
@@ -54,6 +66,7 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual DeviceInfo info() const = 0;
+  [[nodiscard]] virtual BackendTraits traits() const { return {}; }
   [[nodiscard]] virtual int64_t free_bytes() const = 0;
   [[nodiscard]] virtual int64_t peak_bytes() const = 0;
   // Measured on a loop of nothing but multiply-adds; 0 if the back end has no such loop.

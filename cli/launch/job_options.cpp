@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/system/files.h"
 #include "base/text/console.h"
 #include "cli/launch/remote_run.h"
+#include "harness/plan/options.h"
 #include "launch/job/outcome.h"
 #include "launch/job/submit.h"
 #include "results/record/container_image.h"
@@ -98,8 +98,7 @@ JobRequest JobOptions::request() {
   output_ = run.value("--output").empty() ? "-" : run.take("--output").front();
   for (const RunOption& option : run.options) {
     for (const std::string& value : option.values) {
-      if (!option.is_path || !is_same_file(output_, value)) continue;
-      throw InputError("--output would replace {}, which the run also uses", value);
+      if (option.is_path) refuse_overwrite({"--output", output_}, {{option.name, value}});
     }
   }
   thresholds_ = take_thresholds(run);

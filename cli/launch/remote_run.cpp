@@ -3,22 +3,28 @@
 #include "base/error.h"
 #include "base/text/time.h"
 #include "cli/commands.h"
-#include "cli/identity.h"
 #include "cli/measure/measuring.h"
 
 namespace trainbench {
+namespace {
+
+// Gives `part`, which has some of `run`'s options, the values that they have in `run`.
+void read_into(const Command& part, const RunLine& run) {
+  for (const Option& option : part.options) {
+    for (const std::string& value : run.find(option.name)->values) option.read(value);
+  }
+}
+
+}  // namespace
 
 RunLine empty_run_line() {
   RunLine run;
   for (const Option& option : run_command().options) {
     if (!option.name.starts_with("--")) continue;
-    const auto is_named = [&](const char* word) {
-      return option.value_name.find(word) != std::string::npos;
-    };
     run.options.push_back({.name = option.name,
                            .is_flag = option.value_name.empty(),
                            .is_repeatable = option.repeatable,
-                           .is_path = is_named("FILE") || is_named("DIR") || is_named("PATH")});
+                           .is_path = option.is_path});
   }
   return run;
 }
@@ -44,9 +50,11 @@ RunLine read_run_line(Strings words) {
   }
   command.action = [] { return 0; };
   run_command_line(command, std::move(words));
-  const std::string precision = lower(run.value("--precision"));
-  if (lower(run.value("--device")) == "cpu" && !precision.empty() && precision != "fp32")
-    throw InputError("--precision {} needs a GPU; the CPU computes in fp32", precision);
+  Command part("", "", "");
+  DeviceOptions device;
+  declare_device_options(part, device);
+  read_into(part, run);
+  if (device.device == DeviceChoice::kCpu) refuse_gpu_options(device);
   return run;
 }
 
@@ -55,12 +63,10 @@ Record plan_run(const RunLine& run) {
   read_run_line(run.words());
   Record record{.started_at = current_time(),
                 .workload = {{"engine", "trainbench"}, {"model", model}}};
-  Command command("", "", "");
+  Command part("", "", "");
   IdentityOptions identity;
-  identity.declare(command);
-  for (const Option& option : command.options) {
-    for (const std::string& value : run.find(option.name)->values) option.read(value);
-  }
+  identity.declare(part);
+  read_into(part, run);
   identity.apply(record);
   return record;
 }

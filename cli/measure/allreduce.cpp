@@ -24,7 +24,7 @@ int64_t read_bytes(const std::string& text) {
 
 int sweep(SweepOptions options, const MeasuringOptions& measuring) {
   options.device.expects_gpu = measuring.names_gpu_image();
-  options.device.precision = "fp32";
+  options.device.precision = Precision::kFp32;
   options.device.threads = 1;
   bool has_heading = false;
   const auto print_row = [&](const AllreduceSample& sample) {
@@ -39,7 +39,7 @@ int sweep(SweepOptions options, const MeasuringOptions& measuring) {
         measuring.results());
   };
   return measuring.measure(
-      {{"model", "allreduce"}},
+      {{"model", "allreduce"}}, {},
       [&](Session& session) { sweep_allreduce(session, options, print_row); },
       [&](const Record& record) {
         print_output(fmt::format("bus bandwidth: {:.3f} GB/s on average, {:.3f} at the peak\n",

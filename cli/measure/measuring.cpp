@@ -1,7 +1,6 @@
 #include "cli/measure/measuring.h"
 
 #include "base/error.h"
-#include "base/system/files.h"
 #include "base/text/console.h"
 #include "models/catalogue.h"
 #include "thresholds/check.h"
@@ -23,20 +22,20 @@ std::string read_model(const std::string& text) {
 }
 
 void declare_device_choice(Command& command, DeviceOptions& options) {
-  command.choice("--device", options.device, {"auto", "cpu", "cuda"},
+  command.choice("--device", options.device, std::array{"auto", "cpu", "cuda"},
                  "auto is cuda where there is an NVIDIA driver, or --image names a GPU image");
-  command.choice("--comm", options.comm, {"nccl", "mpi"},
-                 "mpi sums GPU gradients through the host, and lets ranks share a GPU");
+  command.choice("--comm", options.comm, kCommNames,
+                 "mpi runs a GPU's allreduce through the host, and lets ranks share a GPU");
 }
 
 void declare_device_options(Command& command, DeviceOptions& options) {
   declare_device_choice(command, options);
-  command.choice("--precision", options.precision, {"fp32", "tf32", "fp16", "bf16"},
+  command.choice("--precision", options.precision, kPrecisionNames,
                  "Default: fp16 on cuda, fp32 on cpu");
   command.integer("--threads", options.threads, {1, 1024},
                   "For each rank; default: its share of the cores");
   command.choice(
-      "--cpu-conv", options.cpu_conv, {"direct", "winograd", "onednn"},
+      "--cpu-conv", options.cpu_conv, kCpuConvNames,
       "The CPU's convolutions; default: winograd in fp32; in bf16, onednn with AMX, else direct");
 }
 
@@ -54,21 +53,24 @@ void declare_time_limits(Command& command, SessionOptions& options) {
 void MeasuringOptions::declare(Command& command) {
   command.runs_under_launcher = true;
   declare_time_limits(command, session_);
-  command.text("--output", "FILE|DIR/|-", session_.output, "Where the record goes");
-  command.texts("--thresholds", "FILE", thresholds_,
-                "Judge the run by this table, or by a shipped one");
+  command.path("--output", "FILE|DIR/|-", session_.output, "Where the record goes");
+  command
+      .texts("--thresholds", "FILE", thresholds_,
+             "Judge the run by this table, or by a shipped one")
+      .is_path = true;
   command.flag("--strict", session_.strict, "Warnings about the measurement make it invalid");
   identity_.declare(command);
 }
 
-int MeasuringOptions::measure(const Fields& workload, const std::function<void(Session&)>& work,
+int MeasuringOptions::measure(const Fields& workload, std::vector<NamedFile> files,
+                              const std::function<void(Session&)>& work,
                               const std::function<void(const Record&)>& show) const {
-  Strings others = thresholds_;
-  for (const std::string* path : protected_) others.push_back(*path);
-  for (const std::string& other : others) {
-    if (!is_same_file(session_.output, other)) continue;
+  for (const std::string& table : thresholds_) files.push_back({"--thresholds", table});
+  try {
+    refuse_overwrite({"--output", session_.output}, files);
+  } catch (const InputError&) {
     if (is_secondary_rank()) return 0;
-    throw InputError("--output would replace {}, which the run also uses", other);
+    throw;
   }
   Record initial{.workload = {{"engine", "trainbench"}}};
   initial.workload.update(workload);

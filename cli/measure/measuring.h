@@ -30,19 +30,16 @@ class MeasuringOptions {
   // Standard output, unless the record goes there.
   [[nodiscard]] std::FILE* results() const { return session_.output == "-" ? stderr : stdout; }
 
-  // Another file that the command reads or writes, which --output must not replace.
-  void protect(const std::string& path) { protected_.push_back(&path); }
-
   // Runs `work` on every rank. Rank 0 then calls `show`, lists the problems and judges the
-  // record. Returns the exit status.
-  int measure(const Fields& workload, const std::function<void(Session&)>& work,
+  // record, which must not replace any of `files`. Returns the exit status.
+  int measure(const Fields& workload, std::vector<NamedFile> files,
+              const std::function<void(Session&)>& work,
               const std::function<void(const Record&)>& show) const;
 
  private:
   SessionOptions session_;
   IdentityOptions identity_;
   Strings thresholds_;
-  std::vector<const std::string*> protected_;
 };
 
 }  // namespace trainbench

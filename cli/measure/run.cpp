@@ -6,9 +6,7 @@
 #include "cli/commands.h"
 #include "cli/measure/measuring.h"
 #include "cli/measure/run_summary.h"
-#include "datasets/dataset.h"
 #include "harness/capture/settings.h"
-#include "harness/state/checkpoint.h"
 
 namespace trainbench {
 namespace {
@@ -28,10 +26,10 @@ double read_accuracy(const std::string& text) {
                    quote(text));
 }
 
-void declare_work(Command& command, RunOptions& options) {
-  command.text("MODEL", "MODEL", options.model, join(model_names()));
-  command.choice("--mode", options.mode, {"train", "infer"}, "infer is the forward pass alone");
-  command.text("--data", "synthetic|PATH", options.data,
+void declare_work(Command& command, WorkOptions& options) {
+  command.choice("--mode", options.mode, std::array{"train", "infer"},
+                 "infer is the forward pass alone");
+  command.path("--data", "synthetic|PATH", options.data,
                "A data set's folder, or a safetensors batch; default synthetic");
   command.flag("--skip-bad-images", options.skip_bad_images, "Count a damaged image and go on");
   command.integer("--batch-size", options.batch_size, {1, kMaxBatch}, "Images a step on each rank");
@@ -47,19 +45,22 @@ void declare_work(Command& command, RunOptions& options) {
   command.integer("--classes", options.classes, {1, kMaxClasses}, "Outputs of the last layer");
 }
 
-void declare_recipe(Command& command, RunOptions& options) {
+void declare_recipe(Command& command, RecipeOptions& options) {
   Strings optimizers;
   for (const Optimizer& optimizer : kOptimizers) optimizers.push_back(traits(optimizer).name);
-  command.choice("--optimizer", options.optimizer, optimizers, "Default: the model's own");
-  command.real("--lr", options.learning_rate, {}, "The learning rate, with no scaling or warm-up");
-  command.choice("--lr-schedule", options.rate_schedule, {"step", "cosine", "constant"},
+  command.add("--optimizer", join(optimizers, "|"), "Default: the model's own",
+              [&options, optimizers](const std::string& text) {
+                options.optimizer = kOptimizers.at(read_choice(text, optimizers));
+              });
+  command.real("--lr", options.rate, {}, "The learning rate, with no scaling or warm-up");
+  command.choice("--lr-schedule", options.decay, kDecayNames,
                  "How the rate decays; default step, as in the model's recipe");
   command.add("--lr-drops", "N,N", "The epochs at which step decay divides the rate by 10",
               [&options](const std::string& text) {
                 for (const std::string& epoch : split(text, ','))
                   options.rate_drops.push_back(read_integer(epoch, {1, kMaxEpochs}));
               });
-  command.real("--lr-warmup-epochs", options.rate_warm_up_epochs, {0, kMaxEpochs},
+  command.real("--lr-warmup-epochs", options.warm_up_epochs, {0, kMaxEpochs},
                "The rate rises from 0 over so many; default: the recipe's");
   command.real("--label-smoothing", options.label_smoothing, {0, 1}, "As in PyTorch; 0.1 is usual");
   command.add(
@@ -70,12 +71,12 @@ void declare_recipe(Command& command, RunOptions& options) {
   command.real("--weight-decay", options.weight_decay, {}, "Added to the gradient, as in PyTorch");
   command.integer("--seed", options.seed, {0, std::numeric_limits<int64_t>::max()},
                   "For weights, order, dropout and synthetic data; default 1");
-  command.text("--weights", "FILE", options.weights, "Start from this safetensors state_dict");
-  command.text("--save", "FILE", options.save, "Write the final state_dict there");
 }
 
-void declare_checkpoints(Command& command, RunOptions& options) {
-  command.text("--checkpoint", "DIR", options.checkpoint,
+void declare_weights(Command& command, Artifacts& options) {
+  command.path("--weights", "FILE", options.weights, "Start from this safetensors state_dict");
+  command.path("--save", "FILE", options.save, "Write the final state_dict there");
+  command.path("--checkpoint", "DIR", options.checkpoint,
                "Keep a checkpoint there: after each epoch, at the end, and on SIGTERM");
   command.integer("--checkpoint-steps", options.checkpoint_steps, {1, kMaxCount},
                   "Also after every N steps");
@@ -83,9 +84,9 @@ void declare_checkpoints(Command& command, RunOptions& options) {
 }
 
 void declare_capture(Command& command, CaptureOptions& options) {
-  command.text("--capture", "DIR|off", options.folder,
+  command.path("--capture", "DIR|off", options.folder,
                "Save tensors there; the run cannot then be a baseline");
-  command.text("--capture-config", "FILE", options.config,
+  command.path("--capture-config", "FILE", options.config,
                "SageMaker Debugger's JSON; default $SMDEBUG_CONFIG_FILE_PATH");
   const auto add = [&](const char* option, const char* value_name, const char* parameter,
                        const char* help) {
@@ -106,36 +107,36 @@ void declare_capture(Command& command, CaptureOptions& options) {
       "Save only these of each: mean, std, abs_max, l2...");
 }
 
-void declare_speed(Command& command, RunOptions& options) {
+void declare_speed(Command& command, SpeedOptions& options) {
   command.flag("--no-fuse", options.no_fuse, "Run each layer as an op of its own");
   command.flag("--no-graph", options.no_graph,
                "Launch each kernel instead of replaying a CUDA graph");
-  command.choice("--fusion", options.fusion, {"none", "kernels", "sums", "full"},
+  command.choice("--fusion", options.fusion, std::array{"none", "kernels", "sums", "full"},
                  "Default: the fastest that the tuner finds");
   command.flag("--no-tune", options.no_tune,
                "Take cuDNN's first suggestions instead of timing them");
-  command.text("--tuning-cache", "DIR|off", options.tuning_cache,
+  command.path("--tuning-cache", "DIR|off", options.tuning_cache,
                "Default: ~/.cache/trainbench/tuning");
   command.flag("--allreduce-16bit", options.allreduce_16bit,
-               "Sum gradients in the run's 16-bit type");
+               "Run the gradients' allreduce in the run's 16-bit type");
 }
 
-void declare_outputs(Command& command, RunOptions& options) {
+void declare_outputs(Command& command, Artifacts& options) {
   command.choice("--log-format", options.log_format, LogPrinter::formats(),
                  "Also print another benchmark's log lines");
   command.flag("--profile", options.profile, "Print the time of each op against its roofline");
-  command.text("--trace", "FILE", options.trace, "Write a timeline of a few steps, for Perfetto");
-  command.text("--predictions", "FILE", options.predictions,
+  command.path("--trace", "FILE", options.trace, "Write a timeline of a few steps, for Perfetto");
+  command.path("--predictions", "FILE", options.predictions,
                "With --mode infer, write the logits and labels as safetensors");
-  command.text("--rank-files", "DIR", options.rank_files, "Every rank writes rank-N there");
+  command.path("--rank-files", "DIR", options.rank_files, "Every rank writes rank-N there");
 }
 
 int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
   options.device.expects_gpu = measuring.names_gpu_image();
   std::FILE* results = measuring.results();
-  LogPrinter log(is_secondary_rank() ? "" : options.log_format, results);
+  LogPrinter log(is_secondary_rank() ? "" : options.files.log_format, results);
   return measuring.measure(
-      {{"model", lower(options.model)}},
+      {{"model", lower(options.model)}}, options.named_files(),
       [&](Session& session) {
         session.world.run_and_share_errors([&] {
           const std::string model = read_model(options.model);
@@ -146,7 +147,7 @@ int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
       [&](const Record& record) {
         log.finish(record);
         // A parser of the other format must find nothing but that format.
-        print_output(summarise_run(record), options.log_format.empty() ? results : stderr);
+        print_output(summarise_run(record), options.files.log_format.empty() ? results : stderr);
       });
 }
 
@@ -158,22 +159,16 @@ Command run_command() {
                   "--output run.json");
   auto& options = command.state<RunOptions>();
   auto& measuring = command.state<MeasuringOptions>();
-  auto& checkpoint = command.state<std::string>();
-  declare_work(command, options);
+  command.text("MODEL", "MODEL", options.model, join(model_names()));
+  declare_work(command, options.work);
   declare_device_options(command, options.device);
-  declare_recipe(command, options);
-  declare_checkpoints(command, options);
+  declare_recipe(command, options.recipe);
+  declare_weights(command, options.files);
   declare_capture(command, options.capture);
-  declare_speed(command, options);
-  declare_outputs(command, options);
+  declare_speed(command, options.speed);
+  declare_outputs(command, options.files);
   measuring.declare(command);
-  for (const std::string* path : {&options.data, &options.weights, &options.save, &options.trace,
-                                  &options.predictions, &options.capture.config, &checkpoint})
-    measuring.protect(*path);
-  command.action = [&options, &measuring, &checkpoint] {
-    checkpoint = checkpoint_path(options.checkpoint);
-    return run_and_judge(options, measuring);
-  };
+  command.action = [&options, &measuring] { return run_and_judge(options, measuring); };
   return command;
 }
 

@@ -5,9 +5,16 @@
 #include <set>
 
 #include "base/text/text.h"
-#include "harness/plan/options.h"
 
 namespace trainbench {
+
+using CaptureParameters = std::vector<std::pair<std::string, std::string>>;
+
+struct CaptureOptions {
+  std::string folder;
+  std::string config;
+  CaptureParameters parameters;  // By their names in the configuration, over which they win.
+};
 
 struct Collection {
   std::string name;

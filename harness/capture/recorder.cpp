@@ -20,14 +20,14 @@ bool is_read_first(Region region) {
 // The tensors of one step on one rank.
 class TensorRecorder::Snapshot {
  public:
-  Snapshot(const Job& job, ModelMemory& memory, int64_t step)
-      : job_(job), memory_(memory), step_(step), before_(memory.state()) {}
+  Snapshot(const RunPlan& plan, ModelMemory& memory, int64_t step)
+      : plan_(plan), memory_(memory), step_(step), before_(memory.state()) {}
 
   void take(const Source& source, const Program& program, int64_t images) {
     Strings reductions;
     bool is_whole = false;
     for (const Collection* collection : source.collections) {
-      if (!collection->saves(step_, job_.sharding.rank)) continue;
+      if (!collection->saves(step_, plan_.data.sharding.rank)) continue;
       is_whole = is_whole || collection->reductions.empty() || collection->keeps_tensors;
       reductions.insert(reductions.end(), collection->reductions.begin(),
                         collection->reductions.end());
@@ -47,7 +47,7 @@ class TensorRecorder::Snapshot {
     if (order_.empty()) return;
     const auto is_input = [](const std::string& name) { return name.starts_with("input/"); };
     std::ranges::stable_partition(order_, is_input);
-    write_captured_step(folder, job_.sharding.rank, step_, order_, file_);
+    write_captured_step(folder, plan_.data.sharding.rank, step_, order_, file_);
   }
 
  private:
@@ -56,7 +56,7 @@ class TensorRecorder::Snapshot {
     if (source.name == kLabels)
       return {{images}, memory_.read(program.tensors[program.inputs.at("labels")])};
     if (source.name == kImages) {
-      const ImageSize& size = job_.data.image;
+      const ImageSize& size = plan_.data.set.image;
       return {{images, size.height, size.width, size.channels},
               memory_.read(program.tensors[program.inputs.at("pixels")])};
     }
@@ -74,7 +74,7 @@ class TensorRecorder::Snapshot {
     return {source.parameter->dims, std::move(values)};
   }
 
-  const Job& job_;
+  const RunPlan& plan_;
   ModelMemory& memory_;
   int64_t step_;
   StepState before_;
@@ -83,47 +83,45 @@ class TensorRecorder::Snapshot {
   TensorFile file_;
 };
 
-TensorRecorder::TensorRecorder(CapturePlan plan, const Job& job, bool resumes)
-    : plan_(std::move(plan)), job_(job) {
+TensorRecorder::TensorRecorder(const RunPlan& plan, bool resumes)
+    : capture_(*plan.capture), plan_(plan) {
   list_sources();
-  for (const Collection& collection : plan_.collections) {
+  for (const Collection& collection : capture_.collections) {
     const auto is_in = [&](const Source& source) {
       return std::ranges::count(source.collections, &collection) > 0;
     };
     if (std::ranges::any_of(sources_, is_in)) continue;
     if (!collection.patterns.empty()) {
       throw InputError("no tensor's name matches {}; names look like {}, gradient/{} and loss",
-                       quote(join(collection.patterns)), job.layout.parameters().back().name,
-                       job.layout.parameters().back().name);
+                       quote(join(collection.patterns)), plan.layout.parameters().back().name,
+                       plan.layout.parameters().back().name);
     }
-    plan_.notes.push_back(fmt::format("this run has no '{}' to capture", collection.name));
+    capture_.notes.push_back(fmt::format("this run has no '{}' to capture", collection.name));
   }
-  if (sources_.empty()) throw InputError("{}", plan_.notes.back());
-  if (!resumes && !index_capture(plan_.folder).empty())
+  if (sources_.empty()) throw InputError("{}", capture_.notes.back());
+  if (!resumes && !index_capture(capture_.folder).empty())
     throw InputError("{} holds an earlier run's tensors; give another folder, or remove it",
-                     plan_.folder);
+                     capture_.folder);
   const auto is_saver = [&](const Collection& each) {
-    return job.sharding.rank == 0 || each.has_all_workers;
+    return plan.data.sharding.rank == 0 || each.has_all_workers;
   };
-  if (std::ranges::none_of(plan_.collections, is_saver)) return;
-  const auto own = std::filesystem::path(plan_.folder) / worker_name(job.sharding.rank);
-  std::error_code error;
-  std::filesystem::create_directories(own, error);
-  if (error) throw InputError("{}: cannot make the folder: {}", own.string(), error.message());
+  if (std::ranges::none_of(capture_.collections, is_saver)) return;
+  const auto own = std::filesystem::path(capture_.folder) / worker_name(plan.data.sharding.rank);
+  make_folder(own);
   require_writable(own / "step");
-  if (job.sharding.rank != 0) return;
-  for (const std::string& note : plan_.notes) print_diagnostic("note", note);
+  if (plan.data.sharding.rank != 0) return;
+  for (const std::string& note : capture_.notes) print_diagnostic("note", note);
 }
 
 void TensorRecorder::add(Source source) {
-  for (const Collection& collection : plan_.collections) {
+  for (const Collection& collection : capture_.collections) {
     if (collection.holds(source.name, source.kind)) source.collections.push_back(&collection);
   }
   if (!source.collections.empty()) sources_.push_back(std::move(source));
 }
 
 void TensorRecorder::list_sources() {
-  const std::vector<Parameter>& backwards = job_.layout.parameters();
+  const std::vector<Parameter>& backwards = plan_.layout.parameters();
   for (const char* name : {kImages, kLabels}) add({name, "inputs", Region::kInput});
   for (size_t i = backwards.size(); i-- > 0;) {
     const Parameter& p = backwards[i];
@@ -134,11 +132,11 @@ void TensorRecorder::list_sources() {
     }
   }
   add({"loss", "losses", Region::kState});
-  if (!job_.is_training) return;
+  if (!plan_.is_training) return;
   for (const Parameter& p : backwards) {
     if (p.is_trained()) add({"gradient/" + p.name, "gradients", Region::kGradients, &p});
   }
-  for (const Moment& moment : moments_of(job_.compile.optimizer)) {
+  for (const Moment& moment : moments_of(plan_.recipe.optimizer)) {
     for (const Parameter& p : backwards) {
       if (p.is_trained()) add({moment.name_for(p), "optimizer_variables", moment.region, &p});
     }
@@ -147,15 +145,15 @@ void TensorRecorder::list_sources() {
 
 void TensorRecorder::run(Trainer& trainer, const Step& step, int64_t number) {
   const auto is_due = [&](const Collection& each) {
-    return each.saves(number, job_.sharding.rank);
+    return each.saves(number, plan_.data.sharding.rank);
   };
-  if (std::ranges::none_of(plan_.collections, is_due)) {
+  if (std::ranges::none_of(capture_.collections, is_due)) {
     trainer.run(step);
     return;
   }
   const int64_t images = std::ssize(step.images.indices);
   const Program& program = trainer.program({images, step.training});
-  Snapshot snapshot(job_, trainer.memory(), number);
+  Snapshot snapshot(plan_, trainer.memory(), number);
   for (const Source& source : sources_) {
     if (is_read_first(source.region)) snapshot.take(source, program, images);
   }
@@ -163,7 +161,7 @@ void TensorRecorder::run(Trainer& trainer, const Step& step, int64_t number) {
   for (const Source& source : sources_) {
     if (!is_read_first(source.region)) snapshot.take(source, program, images);
   }
-  snapshot.write(plan_.folder);
+  snapshot.write(capture_.folder);
 }
 
 }  // namespace trainbench

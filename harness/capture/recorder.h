@@ -10,8 +10,8 @@ namespace trainbench {
 
 class TensorRecorder {
  public:
-  // Throws InputError if the plan selects nothing, or if its folder holds another run's tensors.
-  TensorRecorder(CapturePlan plan, const Job& job, bool resumes);
+  // Throws InputError if the capture selects nothing, or if its folder holds another run's tensors.
+  TensorRecorder(const RunPlan& plan, bool resumes);
 
   // Runs the step. Weights are saved as it finds them, and all else as it leaves them.
   void run(Trainer& trainer, const Step& step, int64_t number);
@@ -28,8 +28,8 @@ class TensorRecorder {
   void list_sources();
   void add(Source source);
 
-  CapturePlan plan_;
-  const Job& job_;
+  CapturePlan capture_;
+  const RunPlan& plan_;
   std::vector<Source> sources_;  // In the order that a step comes to them.
 };
 

@@ -5,8 +5,6 @@
 
 namespace trainbench {
 
-using CaptureParameters = decltype(CaptureOptions::parameters);
-
 // Those of the whole run, which each collection's own then override.
 struct CaptureSettings {
   Collection collection;

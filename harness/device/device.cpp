@@ -12,14 +12,14 @@
 #include "harness/device/gpu_monitor.h"
 #include "harness/device/threads.h"
 #include "harness/session/environment.h"
-#include "kernels/cpu/backend.h"
 #include "kernels/cuda/module.h"
 #include "kernels/cuda_loader.h"
 
 namespace trainbench {
 namespace {
 
-// Sums GPU gradients in host memory, which needs no NCCL and lets ranks share a GPU.
+// Runs the allreduce of GPU gradients in host memory, which needs no NCCL and lets ranks share a
+// GPU.
 class HostStagedCommunicator final : public Communicator {
  public:
   explicit HostStagedCommunicator(Backend& backend) : backend_(backend) {}
@@ -69,39 +69,32 @@ std::optional<int> asked_threads(const DeviceOptions& options) {
 }
 
 void choose(const DeviceOptions& options, Device& device) {
-  device.is_cuda = options.device == "cuda" ||
-                   (options.device == "auto" && (options.expects_gpu || has_nvidia_driver()));
-  device.precision = device.is_cuda ? Precision::kFp16 : Precision::kFp32;
-  for (size_t index = 0; index < kPrecisionNames.size(); ++index) {
-    if (options.precision == kPrecisionNames.at(index))
-      device.precision = static_cast<Precision>(index);
-  }
-  device.comm = device.is_cuda && options.comm != "mpi" ? "nccl" : "mpi";
-}
-
-CpuOptions cpu_options(const DeviceOptions& options, const Device& device) {
-  if (device.precision != Precision::kFp32 && device.precision != Precision::kBf16) {
-    throw InputError("--precision {} needs a GPU; the CPU computes in fp32 or bf16",
-                     options.precision);
-  }
-  if (options.comm == "nccl") throw InputError("--comm nccl needs a GPU; the CPU uses mpi");
-  return {device.threads, choose_cpu_conv(options.cpu_conv, device.type()), device.type()};
+  device.is_cuda = options.device == DeviceChoice::kAuto
+                       ? options.expects_gpu || has_nvidia_driver()
+                       : options.device == DeviceChoice::kCuda;
+  device.precision =
+      options.precision.value_or(device.is_cuda ? Precision::kFp16 : Precision::kFp32);
+  device.comm = device.is_cuda ? options.comm.value_or(Comm::kNccl) : Comm::kMpi;
 }
 
 void open_backend(const DeviceOptions& options, const World& world, Device& device) {
   if (device.is_cuda) {
     auto* make = reinterpret_cast<MakeCudaBackend*>(cuda_module_symbol(kMakeCudaBackendSymbol));
     device.backend.reset(make({device.precision, world.local_rank(), [] { liveness().tick(); }}));
+    if (options.cpu_conv && world.is_root())
+      print_diagnostic("warning", "--cpu-conv has no effect, since the run is on a GPU");
   } else {
-    const CpuOptions cpu = cpu_options(options, device);
-    device.cpu_conv = name(cpu.conv);
-    device.backend = make_cpu_backend(cpu);
+    refuse_gpu_options(options);
+    device.cpu_conv =
+        choose_cpu_conv(options.cpu_conv ? name(*options.cpu_conv) : "", device.type());
+    device.backend = make_cpu_backend({device.threads, device.cpu_conv, device.type()});
     if (device.precision == Precision::kBf16 && cpu_emulates_bf16() && world.is_root()) {
       print_diagnostic("note",
                        "this CPU lacks AVX512-BF16, so bf16 is emulated: the results are the same, "
                        "but slower than in fp32");
     }
   }
+  device.traits = device.backend->traits();
   device.info = device.backend->info();
   device.info.libraries.push_back(mpi_library());
   if (const std::optional<Library> driver = device.is_cuda ? driver_library() : std::nullopt) {
@@ -114,7 +107,7 @@ void describe_choices(const Device& device, const World& world, Record& record) 
   record.workload["precision"] = name(device.precision);
   record.workload["nodes"] = world.nodes();
   record.workload["ranks"] = world.size();
-  record.settings["comm"] = device.comm;
+  record.settings["comm"] = kCommNames.at(static_cast<size_t>(device.comm));
   if (!device.is_cuda) record.settings["threads"] = device.threads;
   record.environment = communication_settings(environ);
 }
@@ -122,7 +115,7 @@ void describe_choices(const Device& device, const World& world, Record& record) 
 void describe_devices(const Device& device, const World& world, const Strings& ids,
                       Record& record) {
   record.hardware["name"] = device.info.name;
-  if (!device.is_cuda) record.settings["cpu_conv"] = device.cpu_conv;
+  if (!device.is_cuda) record.settings["cpu_conv"] = name(device.cpu_conv);
   for (const Library& library : device.info.libraries) {
     record.libraries[library.name] = library.version;
     if (!library.path.empty()) record.library_paths[library.name] = library.path;
@@ -149,9 +142,9 @@ void require_own_gpus(const World& world, const Strings& ids) {
 
 void open_communicator(Session& session, const DeviceOptions& options, Device& device) {
   const World& world = session.world;
-  // A lone rank has nothing to sum, but asking for NCCL by name exercises it all the same.
-  if (world.size() == 1 && options.comm != "nccl") return;
-  if (device.comm == "nccl") {
+  // A lone rank has no need of an allreduce, but asking for NCCL by name exercises it all the same.
+  if (world.size() == 1 && options.comm != Comm::kNccl) return;
+  if (device.comm == Comm::kNccl) {
     liveness().begin("NCCL's start");
     auto* make = reinterpret_cast<MakeNccl*>(cuda_module_symbol(kMakeNcclSymbol));
     const Waiting waiting;
@@ -168,6 +161,14 @@ void open_communicator(Session& session, const DeviceOptions& options, Device& d
 
 }  // namespace
 
+void refuse_gpu_options(const DeviceOptions& options) {
+  if (options.precision == Precision::kTf32 || options.precision == Precision::kFp16) {
+    throw InputError("--precision {} needs a GPU; the CPU computes in fp32 or bf16",
+                     name(*options.precision));
+  }
+  if (options.comm == Comm::kNccl) throw InputError("--comm nccl needs a GPU; the CPU uses mpi");
+}
+
 Device& open_device(Session& session, const DeviceOptions& options) {
   World& world = session.world;
   auto& device = session.keep<Device>();
@@ -181,13 +182,14 @@ Device& open_device(Session& session, const DeviceOptions& options) {
   session.journal.edit([&](Record& record) { describe_devices(device, world, ids, record); });
   const Record described = session.journal.snapshot();
   require_same_on_all_ranks(world, described.workload, "options");
-  require_same_on_all_ranks(world, {{"comm", device.comm}, {"cpu_conv", device.cpu_conv}},
-                            "options");
+  Fields settings = described.settings;
+  settings.erase("threads");  // Each rank has its own share of the cores.
+  require_same_on_all_ranks(world, settings, "options");
   require_same_on_all_ranks(world, {{"device", device.info.name}}, "hardware");
   require_same_on_all_ranks(world, described.libraries, "library versions");
   device.sharers = static_cast<int>(std::ranges::count_if(
       world.local_ranks(), [&](int rank) { return ids[rank] == device.info.id; }));
-  if (device.comm == "nccl") world.run_and_share_errors([&] { require_own_gpus(world, ids); });
+  if (device.comm == Comm::kNccl) world.run_and_share_errors([&] { require_own_gpus(world, ids); });
 
   std::vector<Problem> problems;
   if (!device.is_cuda) problems = thread_problems(share, asked_threads(options));

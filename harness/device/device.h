@@ -1,38 +1,52 @@
-// Picks and opens each rank's device, its threads and its way of summing gradients.
+// Picks and opens each rank's device, its threads and its communicator.
 #pragma once
 
 #include "distributed/communicator.h"
-#include "graph/parameters.h"
-#include "harness/plan/options.h"
 #include "harness/session/session.h"
-#include "kernels/backend.h"
+#include "kernels/cpu/backend.h"
 
 namespace trainbench {
 
+enum class DeviceChoice : uint8_t { kAuto, kCpu, kCuda };
+enum class Comm : uint8_t { kNccl, kMpi };
+constexpr std::array kCommNames = {"nccl", "mpi"};
+
+struct DeviceOptions {
+  DeviceChoice device = DeviceChoice::kAuto;
+  bool expects_gpu = false;  // The image being measured is a GPU image.
+  std::optional<Precision> precision;
+  std::optional<Comm> comm;
+  std::optional<CpuConv> cpu_conv;
+  std::optional<int> threads;
+};
+
 struct Device {
-  bool is_cuda = false;
+  bool is_cuda = false;  // For its name and its defaults; `traits` says what it can do.
   Precision precision = Precision::kFp32;
-  std::string comm;      // "nccl" or "mpi".
-  std::string cpu_conv;  // One of kCpuConvNames, on a CPU.
+  Comm comm = Comm::kMpi;
+  CpuConv cpu_conv = CpuConv::kDirect;
   int threads = 1;
   int sharers = 1;  // Ranks that draw on this device's memory, this one included.
   DeviceInfo info;
+  BackendTraits traits;
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Communicator> communicator;  // Null for a lone rank; destroyed first.
 
   [[nodiscard]] DataType type() const { return storage_type(precision); }
-  [[nodiscard]] LayoutOptions layout() const {
-    return {.pad_images = is_cuda, .pair_image_channels = !is_cuda && type() == DataType::kBf16};
-  }
   // Copies through the host cannot be part of a CUDA graph.
-  [[nodiscard]] bool can_capture() const { return is_cuda && (!communicator || comm == "nccl"); }
+  [[nodiscard]] bool can_capture() const {
+    return traits.can_capture && (!communicator || comm == Comm::kNccl);
+  }
 };
+
+// Throws InputError for an option that only a GPU can honour.
+void refuse_gpu_options(const DeviceOptions& options);
 
 // All ranks call it together. Describes the devices, hosts and libraries in the record, and
 // reports what is amiss with them. Never falls back from a GPU to the CPU.
 Device& open_device(Session& session, const DeviceOptions& options);
 
-// Known only once some sums have been made.
+// The transport is known only after the first allreduce.
 void describe_transport(const Device& device, Record& record);
 
 // Throws RunError on every rank unless all give the same `what`.

@@ -16,7 +16,8 @@ namespace {
 constexpr double kMostSkippedShare = 0.05;
 constexpr double kInputBoundShare = 0.1;
 
-void add_speed(Metrics& metrics, const Job& job, const World& world, const Measurement& measured) {
+void add_speed(Metrics& metrics, const RunPlan& plan, const World& world,
+               const Measurement& measured) {
   const double rate = measured.images / measured.seconds;
   metrics.update({{"images", measured.images},
                   {"steps", measured.steps},
@@ -25,17 +26,17 @@ void add_speed(Metrics& metrics, const Job& job, const World& world, const Measu
                   {"images_per_sec_per_rank", rate / world.size()},
                   {"step_ms_p50", 1000 * measured.step_times.percentile(0.5)},
                   {"step_ms_p99", 1000 * measured.step_times.percentile(0.99)}});
-  metrics[job.is_training ? "train_seconds" : "infer_seconds"] = measured.seconds;
-  if (!job.is_training) return;
+  metrics[plan.is_training ? "train_seconds" : "infer_seconds"] = measured.seconds;
+  if (!plan.is_training) return;
   if (measured.epoch_seconds.empty()) {
-    metrics["projected_epoch_seconds"] = static_cast<double>(job.epoch_size) / rate;
+    metrics["projected_epoch_seconds"] = static_cast<double>(plan.data.epoch_size) / rate;
   } else {
     metrics["epochs"] = static_cast<double>(measured.epoch_seconds.size());
     metrics["epoch_seconds"] = median(measured.epoch_seconds);
   }
 }
 
-void add_learning(Record& record, const Job& job, const Measurement& measured,
+void add_learning(Record& record, const RunPlan& plan, const Measurement& measured,
                   const StepState& state) {
   const auto add = [&](const std::string& prefix, const Score& score) {
     if (score.unread > score.images) {
@@ -58,18 +59,18 @@ void add_learning(Record& record, const Job& job, const Measurement& measured,
   const Progress& progress = measured.progress;
   // A checkpoint from the very start of an epoch has no loss to tell.
   if (measured.steps > 0 || progress.epoch.images > 0)
-    add(job.is_training ? "train" : "eval", progress.epoch);
-  if (job.is_training && measured.evaluation) add("eval", *measured.evaluation);
-  if (job.is_training) record.metrics["learning_rate"] = job.learning_rate(progress.steps - 1);
+    add(plan.is_training ? "train" : "eval", progress.epoch);
+  if (plan.is_training && measured.evaluation) add("eval", *measured.evaluation);
+  if (plan.is_training) record.metrics["learning_rate"] = plan.recipe.rate.at(progress.steps - 1);
   if (progress.steps > measured.steps)
     record.metrics["resumed_at_step"] = static_cast<double>(progress.steps - measured.steps);
   // Otherwise a night that trained nothing would pass on an earlier night's time.
   if (measured.has_reached_target && measured.steps > 0) {
     record.metrics["time_to_accuracy_seconds"] = progress.seconds;
     record.metrics["epochs_to_target"] =
-        static_cast<double>(progress.steps) / static_cast<double>(job.steps_per_epoch());
+        static_cast<double>(progress.steps) / static_cast<double>(plan.data.epoch_steps());
   }
-  if (!job.is_training || job.compile.type != DataType::kF16) return;
+  if (!plan.is_training || plan.execution.precision != Precision::kFp16) return;
   record.metrics["skipped_steps"] = state.skipped_steps;
   record.metrics["loss_scale"] = state.loss_scale;
   const auto steps = static_cast<double>(measured.steps);
@@ -94,7 +95,7 @@ std::vector<Problem> weight_problems(const World& world, const ModelMemory& memo
            "a weight is not finite; check the data, or lower --lr"}};
 }
 
-std::vector<Problem> input_problems(const Job& job, const Measurement& measured) {
+std::vector<Problem> input_problems(const RunPlan& plan, const Measurement& measured) {
   std::vector<Problem> found;
   if (const int64_t count = measured.skipped.replaced + measured.skipped.unlabelled; count > 0) {
     found.push_back(
@@ -105,7 +106,7 @@ std::vector<Problem> input_problems(const Job& job, const Measurement& measured)
   // Saving tensors falls between steps, where it would count as waiting for input.
   const double share =
       measured.phase_seconds[static_cast<size_t>(Phase::kInput)] / measured.seconds;
-  if (!job.data.is_synthetic && !job.capture && share > kInputBoundShare) {
+  if (!plan.data.set.is_synthetic && !plan.capture && share > kInputBoundShare) {
     found.push_back({"input_bound", Severity::kWarning,
                      fmt::format("waited for images {:.0f}% of the time, so the figure is partly "
                                  "the loader's; give it more cores or a faster disk",
@@ -115,8 +116,8 @@ std::vector<Problem> input_problems(const Job& job, const Measurement& measured)
 }
 
 // Each rank's own share of the figures, their means, and what they say of the measurement.
-void report_speed(Session& session, const Job& job, Device& device, const Measurement& measured,
-                  const GpuReadings& gpu) {
+void report_speed(Session& session, const RunPlan& plan, Device& device,
+                  const Measurement& measured, const GpuReadings& gpu) {
   const World& world = session.world;
   std::vector<Fields> ranks(world.size());
   for (int rank = 0; rank < world.size(); ++rank)
@@ -145,7 +146,7 @@ void report_speed(Session& session, const Job& job, Device& device, const Measur
          gpu.energy_joules ? std::optional(*gpu.energy_joules / own_share) : std::nullopt);
 
   session.journal.edit([&](Record& record) {
-    add_speed(record.metrics, job, world, measured);
+    add_speed(record.metrics, plan, world, measured);
     record.metrics.update(overall);
     record.ranks = ranks;
     for (const Problem& problem : measured.step_times.problems())
@@ -158,16 +159,16 @@ void report_speed(Session& session, const Job& job, Device& device, const Measur
 
 }  // namespace
 
-void report_measurement(Session& session, const Job& job, Device& device, ModelMemory& memory,
+void report_measurement(Session& session, const RunPlan& plan, Device& device, ModelMemory& memory,
                         const Measurement& measured, const GpuReadings& gpu) {
-  if (measured.steps > 0) report_speed(session, job, device, measured, gpu);
+  if (measured.steps > 0) report_speed(session, plan, device, measured, gpu);
   std::array skipped = {
       static_cast<double>(measured.skipped.replaced + measured.skipped.unlabelled)};
   session.world.sum(skipped);
   const StepState state = memory.state();
   session.journal.edit([&](Record& record) {
-    add_learning(record, job, measured, state);
-    if (job.options.skip_bad_images) record.metrics["skipped_images"] = skipped.front();
+    add_learning(record, plan, measured, state);
+    if (plan.data.skips_bad_images) record.metrics["skipped_images"] = skipped.front();
     if (measured.steps == 0) {
       record.warn("already_finished",
                   fmt::format("the checkpoint is of step {}, so nothing was left to train or time",
@@ -175,7 +176,7 @@ void report_measurement(Session& session, const Job& job, Device& device, ModelM
     }
     describe_transport(device, record);
   });
-  session.report(input_problems(job, measured));
+  session.report(input_problems(plan, measured));
   session.report(
       weight_problems(session.world, memory, std::isfinite(measured.progress.epoch.loss_sum)));
 }

@@ -6,7 +6,7 @@
 namespace trainbench {
 
 // All ranks call it together, with their own measurement.
-void report_measurement(Session& session, const Job& job, Device& device, ModelMemory& memory,
+void report_measurement(Session& session, const RunPlan& plan, Device& device, ModelMemory& memory,
                         const Measurement& measured, const GpuReadings& gpu);
 
 }  // namespace trainbench

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/liveness.h"
 #include "harness/measure/timing.h"
 #include "harness/state/tensor_file.h"
@@ -15,17 +14,17 @@ namespace {
 constexpr int64_t kFewestLatencySamples = 3;
 constexpr int64_t kMostLatencySamples = 1000;
 constexpr double kLatencySeconds = 2;  // For each batch size.
-constexpr int64_t kMaxPredictionBytes = int64_t{2} << 30;
 
 // Decoded once, since reading and decoding are no part of a model's latency.
 class HeldBatch final : public Split {
  public:
-  explicit HeldBatch(const Job& job)
-      : image_bytes_(job.data.image.elements() * size_of(job.task.pixels.type)),
-        labels_(job.sharding.batch),
+  explicit HeldBatch(const RunPlan& plan)
+      : image_bytes_(plan.data.set.image.elements() * size_of(plan.task.pixels.type)),
+        labels_(plan.data.sharding.batch),
         pixels_(labels_.size() * image_bytes_) {
-    for (int64_t i = 0; i < job.sharding.batch; ++i) indices.push_back(i % job.timed_split->size());
-    job.timed_split->load({indices}, labels_.data(), pixels_.data());
+    for (int64_t i = 0; i < plan.data.sharding.batch; ++i)
+      indices.push_back(i % plan.data.timed_split->size());
+    plan.data.timed_split->load({indices}, labels_.data(), pixels_.data());
   }
 
   [[nodiscard]] int64_t size() const override { return std::ssize(labels_); }
@@ -55,19 +54,21 @@ void append_gathered(const World& world, std::span<const float> own, std::vector
 
 }  // namespace
 
-std::vector<int64_t> latency_batches(const Job& job) {
+std::vector<int64_t> latency_batches(const RunPlan& plan) {
   std::vector<int64_t> batches;
-  for (int64_t batch = 1; batch < job.sharding.batch && batch <= kLargestLatencyBatch; batch *= 2)
+  for (int64_t batch = 1; batch < plan.data.sharding.batch && batch <= kLargestLatencyBatch;
+       batch *= 2)
     batches.push_back(batch);
-  batches.push_back(job.sharding.batch);
+  batches.push_back(plan.data.sharding.batch);
   return batches;
 }
 
-Metrics measure_latencies(const Job& job, Device& device, Trainer& trainer, int64_t timed_steps) {
+Metrics measure_latencies(const RunPlan& plan, Device& device, Trainer& trainer,
+                          int64_t timed_steps) {
   liveness().begin("measuring latency");
-  HeldBatch held(job);
+  HeldBatch held(plan);
   Metrics metrics;
-  for (const int64_t batch : latency_batches(job)) {
+  for (const int64_t batch : latency_batches(plan)) {
     const Step step{.training = false,
                     .split = &held,
                     .images = {std::span(held.indices).first(batch)},
@@ -78,8 +79,8 @@ Metrics measure_latencies(const Job& job, Device& device, Trainer& trainer, int6
       device.backend->synchronize();
       return now_seconds() - start;
     };
-    if (device.is_cuda) time_one();  // A GPU loads kernels on first use.
-    if (device.can_capture() && !job.options.no_graph) {
+    if (device.traits.is_asynchronous) time_one();  // A GPU loads kernels on first use.
+    if (plan.execution.replays_graphs) {
       trainer.capture({batch, false});
       time_one();
     }
@@ -92,30 +93,22 @@ Metrics measure_latencies(const Job& job, Device& device, Trainer& trainer, int6
     for (const int percentile : kLatencyPercentiles) {
       const double ms = 1000 * times.percentile(percentile / 100.0);
       metrics[latency_metric(percentile, batch)] = ms;
-      if (batch == job.sharding.batch) metrics[latency_metric(percentile)] = ms;
+      if (batch == plan.data.sharding.batch) metrics[latency_metric(percentile)] = ms;
     }
   }
   return metrics;
 }
 
-void require_predictions_fit(const Job& job) {
-  if (job.options.predictions.empty() ||
-      job.epoch_size * job.data.classes * size_of(DataType::kF32) <= kMaxPredictionBytes)
-    return;
-  throw InputError(
-      "--predictions for {} images of {} classes is past the limit of 2 GiB; lower --epoch-size",
-      job.epoch_size, job.data.classes);
-}
-
-void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t timed_steps) {
+void write_predictions(World& world, const RunPlan& plan, Trainer& trainer, int64_t timed_steps) {
   liveness().begin("predicting");
-  Sampler sampler = job.timed_sampler();
+  Sampler sampler = plan.timed_sampler();
   std::vector<float> logits;
   std::vector<float> labels;  // Exact: there are at most 2^20 classes.
   for (int64_t position = 0; position < std::min(sampler.steps(), timed_steps); ++position) {
     const int64_t count = sampler.count(position);
-    trainer.run(
-        {.training = false, .split = job.timed_split, .images = {sampler.indices(0, position)}});
+    trainer.run({.training = false,
+                 .split = plan.data.timed_split,
+                 .images = {sampler.indices(0, position)}});
     std::vector<float> own_logits;
     std::vector<float> own_labels;
     if (count > 0) {
@@ -123,7 +116,7 @@ void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t t
       const std::vector<float> padded =
           trainer.memory().read(program.tensors[program.outputs.at("logits")]);
       for (auto row = padded.begin(); row != padded.end(); row += std::ssize(padded) / count)
-        own_logits.insert(own_logits.end(), row, row + job.data.classes);
+        own_logits.insert(own_logits.end(), row, row + plan.task.classes);
       own_labels = trainer.memory().read(program.tensors[program.inputs.at("labels")]);
     }
     append_gathered(world, own_logits, logits);
@@ -132,9 +125,9 @@ void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t t
   world.run_and_share_errors([&] {
     if (!world.is_root()) return;
     TensorFile file;
-    file.add("logits", {std::ssize(labels), job.data.classes}, std::move(logits));
+    file.add("logits", {std::ssize(labels), plan.task.classes}, std::move(logits));
     file.add("labels", {std::ssize(labels)}, std::vector<int64_t>(labels.begin(), labels.end()));
-    file.write(job.options.predictions);
+    file.write(plan.files.predictions);
   });
 }
 

@@ -7,14 +7,13 @@
 namespace trainbench {
 
 // The powers of two below the run's batch size, and then that size.
-std::vector<int64_t> latency_batches(const Job& job);
+std::vector<int64_t> latency_batches(const RunPlan& plan);
 
 // Percentiles of the time from pixels in host memory to an idle device, one batch at a time.
-Metrics measure_latencies(const Job& job, Device& device, Trainer& trainer, int64_t timed_steps);
+Metrics measure_latencies(const RunPlan& plan, Device& device, Trainer& trainer,
+                          int64_t timed_steps);
 
-// Throws InputError if --predictions would be too large to hold.
-void require_predictions_fit(const Job& job);
 // All ranks call it together. Rank 0 writes the logits and labels of the run's images, in order.
-void write_predictions(World& world, const Job& job, Trainer& trainer, int64_t timed_steps);
+void write_predictions(World& world, const RunPlan& plan, Trainer& trainer, int64_t timed_steps);
 
 }  // namespace trainbench

@@ -24,7 +24,8 @@ class Loop : LoopParts {
   Measurement run(int64_t total_steps) {
     // A checkpoint is written before the evaluation that follows its step.
     const bool is_between_epochs = progress_.steps > 0 && position() == 0;
-    if (progress_.steps >= total_steps || (is_between_epochs && job.options.target_accuracy))
+    if (progress_.steps >= total_steps ||
+        (is_between_epochs && std::isfinite(plan.length.target_accuracy)))
       evaluate();
     while (progress_.steps < total_steps && !result_.has_reached_target) {
       run_epoch(std::min(total_steps, progress_.steps - position() + epoch_steps()));
@@ -45,20 +46,20 @@ class Loop : LoopParts {
     if (position() == 0) progress_.epoch = {};
     double seconds = 0;
     while (progress_.steps < end) {
-      const int64_t interval = job.options.checkpoint_steps.value_or(end);
+      const int64_t interval = plan.files.checkpoint_steps > 0 ? plan.files.checkpoint_steps : end;
       seconds +=
           run_stretch(std::min(end - progress_.steps, interval - (progress_.steps % interval)));
       if (progress_.steps < end && has_diverged()) return;
       write_checkpoint();
     }
     if (is_whole) result_.epoch_seconds.push_back(seconds);
-    if (is_whole && job.is_training) reporter.end_epoch(end, seconds, progress_.epoch);
+    if (is_whole && plan.is_training) reporter.end_epoch(end, seconds, progress_.epoch);
   }
 
   // One part of the timed window. No image is prepared before it opens, and none is left ready
   // when it closes. Returns its length.
   double run_stretch(int64_t count) {
-    liveness().begin(job.is_training ? "training" : "inference");
+    liveness().begin(plan.is_training ? "training" : "inference");
     Backend& backend = *device.backend;
     monitor.open_window();
     const ProgressReporter::Point start{steps.synchronize_ranks(), progress_.steps};
@@ -72,8 +73,8 @@ class Loop : LoopParts {
     for (int64_t done = 1; done <= count; ++done) {
       run_step(now, now.time - start.time, done < count);
       // The host runs a step ahead of a GPU, so what has just ended there is the step before.
-      if (!device.is_cuda || done > 1) time_step();
-      if (device.is_cuda && done == count) {
+      if (!device.traits.is_asynchronous || done > 1) time_step();
+      if (device.traits.is_asynchronous && done == count) {
         backend.synchronize();
         time_step();
       }
@@ -83,7 +84,7 @@ class Loop : LoopParts {
     monitor.close_window();
     std::ranges::transform(result_.phase_seconds, backend.take_phase_seconds(),
                            result_.phase_seconds.begin(), std::plus());
-    const Score score = take_score(*job.timed_split, now.own_images);
+    const Score score = take_score(*plan.data.timed_split, now.own_images);
     result_.steps += count;
     result_.images += score.images;
     result_.seconds += seconds;
@@ -102,8 +103,8 @@ class Loop : LoopParts {
       Progress reached = progress_;
       reached.steps = now.step;
       reached.seconds += seconds;
-      emergency_checkpoint_->before_step(reached, now.own_images, !device.is_cuda);
-      if (!device.is_cuda) step.observer = &*emergency_checkpoint_;
+      emergency_checkpoint_->before_step(reached, now.own_images, !device.traits.is_asynchronous);
+      if (!device.traits.is_asynchronous) step.observer = &*emergency_checkpoint_;
     }
     if (recorder != nullptr) {
       recorder->run(trainer, step, now.step);
@@ -139,17 +140,16 @@ class Loop : LoopParts {
   }
 
   void evaluate() {
-    if (!job.is_training) result_.evaluation = progress_.epoch;
-    if (job.evaluates()) {
+    if (!plan.is_training) result_.evaluation = progress_.epoch;
+    if (plan.evaluates()) {
       const double start = steps.synchronize_ranks();
       result_.evaluation = score_evaluation_images();
       progress_.seconds += steps.seconds_since(start);
     }
     if (!result_.evaluation) return;
     reporter.evaluated(*result_.evaluation);
-    result_.has_reached_target =
-        std::isfinite(result_.evaluation->loss_sum) &&
-        result_.evaluation->accuracy() >= job.options.target_accuracy.value_or(INFINITY);
+    result_.has_reached_target = std::isfinite(result_.evaluation->loss_sum) &&
+                                 result_.evaluation->accuracy() >= plan.length.target_accuracy;
   }
 
   Score score_evaluation_images() {
@@ -159,18 +159,18 @@ class Loop : LoopParts {
     std::vector<float> statistics = trainer.memory().read(Region::kStatistics);
     session.world.broadcast(std::as_writable_bytes(std::span(statistics)));
     trainer.memory().write(Region::kStatistics, statistics);
-    Sampler sampler = job.evaluation_sampler();
+    Sampler sampler = plan.evaluation_sampler();
     int64_t own_images = 0;
     for (int64_t place = 0; place < sampler.steps(); ++place) {
       EmergencyCheckpoint::stop_if_asked();
       Step step{.training = false,
-                .split = job.data.evaluation.get(),
+                .split = plan.data.set.evaluation.get(),
                 .images = {sampler.indices(0, place)}};
       if (place + 1 < sampler.steps()) step.next_images = {sampler.indices(0, place + 1)};
       trainer.run(step);
       own_images += sampler.count(place);
     }
-    return take_score(*job.data.evaluation, own_images);
+    return take_score(*plan.data.set.evaluation, own_images);
   }
 
   Measurement result_;

@@ -27,7 +27,7 @@ struct Measurement {
 // The last two may be null.
 struct LoopParts {
   Session& session;
-  const Job& job;
+  const RunPlan& plan;
   Device& device;
   Trainer& trainer;
   Steps& steps;

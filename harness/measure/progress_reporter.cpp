@@ -14,27 +14,28 @@ constexpr int64_t kLoggedSteps = 10;
 
 }  // namespace
 
-ProgressReporter::ProgressReporter(Session& session, const Job& job, const ModelMemory& memory,
+ProgressReporter::ProgressReporter(Session& session, const RunPlan& plan, const ModelMemory& memory,
                                    ProgressBar& bar, LogPrinter& log, int64_t total_steps)
     : session_(session),
-      job_(job),
+      plan_(plan),
       memory_(memory),
       bar_(bar),
       log_(log),
       total_steps_(total_steps),
-      epoch_steps_(job.has_epochs() ? job.steps_per_epoch() : total_steps) {
+      epoch_steps_(plan.data.has_epochs ? plan.data.epoch_steps() : total_steps) {
   log.start(session.journal.snapshot(),
             {divide_up(total_steps, epoch_steps_),
-             job.has_epochs() ? job.epoch_size : total_steps * job.sharding.global_batch()});
+             plan.data.has_epochs ? plan.data.epoch_size
+                                  : total_steps * plan.data.sharding.global_batch()});
 }
 
 void ProgressReporter::begin_stretch(const Point& start, int64_t steps, const Totals& earlier) {
   const int64_t epoch = start.step / epoch_steps_;
-  label_ = job_.has_epochs()
+  label_ = plan_.data.has_epochs
                ? fmt::format("epoch {}/{}", epoch + 1, divide_up(total_steps_, epoch_steps_))
-               : std::string(job_.model.name);
+               : std::string(plan_.model.name);
   epoch_first_step_ = epoch * epoch_steps_;
-  if (job_.is_training && (earlier.steps == 0 || start.step == epoch_first_step_))
+  if (plan_.is_training && (earlier.steps == 0 || start.step == epoch_first_step_))
     log_.enter_epoch(epoch, epoch_first_step_, start.step);
   last_step_ = start.step + steps;
   earlier_ = earlier;
@@ -47,7 +48,7 @@ void ProgressReporter::after_step(const Point& now) {
   if (!session_.world.is_root()) return;
   const int64_t position = now.step - epoch_first_step_;
   const bool is_due = position % kLoggedSteps == 0 && now.time - logged_.time >= kReportSeconds;
-  if (!job_.options.log_format.empty() && (is_due || now.step == last_step_)) log_progress(now);
+  if (!plan_.files.log_format.empty() && (is_due || now.step == last_step_)) log_progress(now);
   if (now.time - shown_at_ < kReportSeconds) return;
   shown_at_ = now.time;
   const int64_t steps = earlier_.steps + (now.step - start_.step);
@@ -65,7 +66,8 @@ void ProgressReporter::log_progress(const Point& now) {
   const double loss_sum = memory_.state().loss_sum;
   bar_.clear();
   log_.progress(
-      {now.step, ((start_.step - epoch_first_step_) * job_.sharding.global_batch()) + now.images,
+      {now.step,
+       ((start_.step - epoch_first_step_) * plan_.data.sharding.global_batch()) + now.images,
        static_cast<double>(now.images - logged_.images) / (now_seconds() - logged_.time),
        (loss_sum - logged_loss_sum_) /
            static_cast<double>(std::max<int64_t>(now.own_images - logged_.own_images, 1))});

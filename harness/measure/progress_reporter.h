@@ -25,8 +25,8 @@ class ProgressReporter {
     double seconds = 0;
   };
 
-  ProgressReporter(Session& session, const Job& job, const ModelMemory& memory, ProgressBar& bar,
-                   LogPrinter& log, int64_t total_steps);
+  ProgressReporter(Session& session, const RunPlan& plan, const ModelMemory& memory,
+                   ProgressBar& bar, LogPrinter& log, int64_t total_steps);
 
   void begin_stretch(const Point& start, int64_t steps, const Totals& earlier);
   void after_step(const Point& now);
@@ -38,7 +38,7 @@ class ProgressReporter {
   void log_progress(const Point& now);
 
   Session& session_;
-  const Job& job_;
+  const RunPlan& plan_;
   const ModelMemory& memory_;
   ProgressBar& bar_;
   LogPrinter& log_;

@@ -1,77 +1,61 @@
 // What the user asked of a run. An absent value is left to the model, the data or the machine.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
+#include "harness/plan/run_plan.h"
 
 namespace trainbench {
 
-struct DeviceOptions {
-  std::string device = "auto";
-  bool expects_gpu = false;  // The image being measured is a GPU image.
-  std::string precision;
-  std::string comm;
-  std::string cpu_conv;
-  std::optional<int> threads;
+enum class Mode : uint8_t { kTrain, kInfer };
+
+struct WorkOptions {
+  Mode mode = Mode::kTrain;
+  std::string data = "synthetic";
+  bool skip_bad_images = false;
+  std::optional<int64_t> batch_size, image_size, classes;
+  std::optional<int64_t> steps, warmup, epochs, epoch_size;
 };
 
-struct CaptureOptions {
-  std::string folder;
-  std::string config;
-  // By their names in the configuration, over which they win.
-  std::vector<std::pair<std::string, std::string>> parameters;
+struct RecipeOptions {
+  std::optional<Optimizer> optimizer;
+  std::optional<double> rate, warm_up_epochs, momentum, weight_decay, target_accuracy;
+  Decay decay = Decay::kStep;
+  std::vector<int64_t> rate_drops;
+  double label_smoothing = 0;
+  uint64_t seed = 1;
+};
+
+struct SpeedOptions {
+  bool no_fuse = false;
+  bool no_graph = false;
+  bool no_tune = false;
+  bool allreduce_16bit = false;
+  std::optional<Fusion> fusion;
+  std::string tuning_cache;
+};
+
+struct NamedFile {
+  std::string option;
+  std::string path;
+  bool is_output = false;
+  bool may_replace_weights = false;  // Training may end by replacing those that it began with.
 };
 
 struct RunOptions {
   std::string model;
-  std::string mode = "train";
+  WorkOptions work;
   DeviceOptions device;
-
-  std::string data = "synthetic";
-  bool skip_bad_images = false;
-  std::optional<int64_t> batch_size;
-  std::optional<int64_t> image_size;
-  std::optional<int64_t> classes;
-  std::optional<int64_t> steps;
-  std::optional<int64_t> warmup;
-  std::optional<int64_t> epochs;
-  std::optional<int64_t> epoch_size;
-
-  std::string optimizer;
-  std::optional<double> learning_rate;
-  std::optional<double> momentum;
-  std::optional<double> weight_decay;
-  std::string rate_schedule;
-  std::vector<int64_t> rate_drops;
-  std::optional<double> rate_warm_up_epochs;
-  double label_smoothing = 0;
-  std::optional<double> target_accuracy;
-  uint64_t seed = 1;
-  std::string weights;
-  std::string save;
-  std::string predictions;
-
-  std::string checkpoint;
-  std::optional<int64_t> checkpoint_steps;
-  bool resume = false;
+  RecipeOptions recipe;
+  SpeedOptions speed;
   CaptureOptions capture;
+  Artifacts files;
 
-  bool no_fuse = false;
-  bool no_graph = false;
-  bool allreduce_16bit = false;
-  std::string fusion;
-  bool no_tune = false;
-  std::string tuning_cache;
-
-  std::string log_format;
-  bool profile = false;
-  std::string trace;
-  std::string rank_files;
-
-  [[nodiscard]] bool profiles() const { return profile || !trace.empty(); }
+  [[nodiscard]] std::vector<NamedFile> named_files() const;
 };
+
+// Throws InputError if writing `output` would replace another option's file.
+void refuse_overwrite(const NamedFile& output, const std::vector<NamedFile>& files);
+
+// Opens the data. Throws InputError for options that contradict it, the device or one another.
+RunPlan resolve(const RunOptions& options, const Device& device, const World& world);
 
 }  // namespace trainbench

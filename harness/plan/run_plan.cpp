@@ -1,221 +1,143 @@
 #include "harness/plan/run_plan.h"
 
-#include <algorithm>
+#include <fmt/ranges.h>
 
-#include "base/error.h"
-#include "base/text/text.h"
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
 #include "graph/compiler/fusion/fold.h"
-#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {
 
-constexpr int64_t kEndless = int64_t{1} << 60;
-
-Dataset open_data(const RunOptions& options, const Model& model, const Sharding& sharding,
-                  int threads) {
-  const DataOptions data{{model.image.h, model.image.w, model.image.c},
-                         model.classes,
-                         options.image_size,
-                         options.classes,
-                         options.seed,
-                         threads,
-                         options.skip_bad_images};
-  if (lower(options.data) != "synthetic") return open_dataset(options.data, data);
-  return synthetic_dataset(data, sharding.rank * sharding.batch, sharding.batch);
-}
-
-PixelFormat pixel_format(const Model& model, const Dataset& data) {
-  if (data.has_float_pixels) return {DataType::kF32};
-  PixelFormat format;
-  for (size_t colour = 0; colour < model.mean.size(); ++colour) {
-    format.scale.at(colour) = 1 / (255 * model.deviation.at(colour));
-    format.shift.at(colour) = -model.mean.at(colour) / model.deviation.at(colour);
-  }
-  return format;
-}
-
-Optimizer choose_optimizer(const RunOptions& options, Optimizer optimizer) {
-  const double weight_decay = options.weight_decay.value_or(traits(optimizer).weight_decay);
-  for (const Optimizer& other : kOptimizers) {
-    if (traits(other).name == options.optimizer && other.index() != optimizer.index())
-      optimizer = other;
-  }
-  std::visit([&](auto& each) { each.weight_decay = static_cast<float>(weight_decay); }, optimizer);
-  if (auto* sgd = std::get_if<Sgd>(&optimizer)) {
-    sgd->momentum = static_cast<float>(options.momentum.value_or(sgd->momentum));
-  } else if (options.momentum.value_or(0) != 0) {
-    throw InputError("--momentum applies to sgd, but the optimizer is {}; add --optimizer sgd",
-                     traits(optimizer).name);
-  }
-  return optimizer;
-}
-
-Schedule default_schedule(const RunOptions& options, const Device& device) {
-  // A CPU step is bound by arithmetic, so redoing light passes buys memory cheaply.
-  Schedule schedule{.recompute = !device.is_cuda};
-  for (const Fusion fusion : {Fusion::kUnfused, Fusion::kKernels, Fusion::kSums, Fusion::kFull}) {
-    if (options.fusion == name(fusion)) schedule.fusion = fusion;
-  }
-  if (options.no_fuse && !options.fusion.empty() && schedule.fusion != Fusion::kUnfused) {
-    throw InputError("--no-fuse contradicts --fusion {}", options.fusion);
-  }
-  if (options.no_fuse) schedule.fusion = Fusion::kUnfused;
-  if (schedule.fusion > Fusion::kKernels && device.precision != Precision::kFp16) {
-    throw InputError("--fusion {} needs a GPU and --precision fp16", options.fusion);
-  }
-  return schedule;
-}
-
-RunOptions checked(RunOptions options) {
-  const bool trains = options.mode == "train";
-  const auto require = [](bool is_given, const char* option, bool is_met, const char* need) {
-    if (is_given && !is_met) throw InputError("{} needs {}", option, need);
-  };
-  const bool saves = !options.checkpoint.empty();
-  require(saves, "--checkpoint", trains, "--mode train");
-  require(options.resume, "--resume", saves, "--checkpoint DIR");
-  require(options.checkpoint_steps.has_value(), "--checkpoint-steps", saves, "--checkpoint DIR");
-  require(options.target_accuracy.has_value(), "--target-accuracy", trains, "--mode train");
-  require(options.label_smoothing > 0, "--label-smoothing", trains, "--mode train");
-  require(!options.predictions.empty(), "--predictions",
-          !trains && lower(options.data) != "synthetic", "--mode infer and --data PATH");
-  require(!options.rate_drops.empty(), "--lr-drops",
-          options.rate_schedule.empty() || options.rate_schedule == "step", "--lr-schedule step");
-  if (options.target_accuracy && !options.epochs && !options.steps)
-    options.epochs = find_model(options.model).epochs;
-  return options;
-}
+// A record leaves out what is usual, so that a new option does not start every series anew.
+int only_if(bool is_recorded, FieldUse use) { return is_recorded ? use : kRanksOnly; }
 
 }  // namespace
 
-Job::Job(RunOptions run_options, const Device& device, const World& world)
-    : options(checked(std::move(run_options))),
-      model(find_model(options.model)),
-      revision(device.is_cuda ? model.revisions.cuda : model.revisions.cpu),
-      is_training(options.mode == "train"),
-      capture(plan_capture(options.capture, is_training)),
-      sharding{options.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch),
-               world.rank(), world.size()},
-      data(open_data(options, model, sharding, device.threads)),
-      task{{1, data.image.height, data.image.width, data.image.channels},
-           data.classes,
-           pixel_format(model, data),
-           static_cast<float>(options.label_smoothing)},
-      stored_network(model.build(task)),
-      stored_layout(stored_network, device.layout()),
-      network(is_training || default_schedule(options, device).fusion == Fusion::kUnfused
-                  ? stored_network
-                  : fold_norms(stored_network)),
-      layout(network, device.layout()),
-      compile{.batch = sharding.batch,
-              .training = is_training,
-              .type = device.type(),
-              .optimizer = choose_optimizer(options, model.optimizer),
-              .schedule = default_schedule(options, device),
-              .allreduce_16bit = options.allreduce_16bit,
-              .has_fixed_weights = !is_training,
-              .first_loss_scale = initial_loss_scale(sharding.global_batch(), world.size())},
-      timed_split(!is_training && data.evaluation ? data.evaluation.get() : data.train.get()) {
-  if (options.allreduce_16bit && (device.comm != "nccl" || device.type() == DataType::kF32)) {
-    throw InputError("--allreduce-16bit needs NCCL, and --precision fp16 or bf16");
-  }
-  if (timed_split == nullptr) {
-    throw InputError("{}: has no training images; only --mode infer can use it", options.data);
-  }
-  if (options.target_accuracy && !evaluates())
-    throw InputError("--target-accuracy needs evaluation images, and {} has none", options.data);
-  epoch_size =
-      options.epoch_size.value_or(data.is_synthetic ? model.epoch_size : timed_split->size());
-  if (!data.is_synthetic && epoch_size > timed_split->size()) {
-    throw InputError("--epoch-size is {}, but {} has only {} images", epoch_size, options.data,
-                     timed_split->size());
-  }
-  if (has_epochs() && epoch_size < world.size()) {
-    throw InputError("{}: {} is fewer than the {} ranks",
-                     options.epoch_size ? "--epoch-size" : options.data,
-                     count_of(epoch_size, "image"), world.size());
-  }
+PlanFields DataPlan::fields(const Model& model) const {
+  const ImageSize& image = set.image;
+  return {{"batch_size", sharding.batch, kWorkload | kCheckpoint},
+          {"ranks", sharding.ranks, kCheckpoint},
+          {"data", set.name, kWorkload | kCheckpoint},
+          {"image_size", image.height, kWorkload | kCheckpoint},
+          {"image_width", image.width, only_if(image.width != image.height, kWorkload)},
+          {"image_channels", image.channels, only_if(image.channels != model.image.c, kWorkload)},
+          {"classes", set.classes, kWorkload | kCheckpoint},
+          // A projected epoch time depends on the size too.
+          {"epoch_size", epoch_size,
+           only_if(has_epochs || is_epoch_size_given, kWorkload) | kCheckpoint},
+          {"data checksum", set.digest, kCheckpoint},
+          {"--skip-bad-images", skips_bad_images}};
 }
 
-Network Job::network_for(const Task& like) const {
+PlanFields Length::fields() const {
+  return {{"target_accuracy", target_accuracy, only_if(std::isfinite(target_accuracy), kWorkload)},
+          {"--epochs", epochs},
+          {"--steps", timed.is_fixed() ? timed.most : 0},
+          {"--warmup", warm_up.is_fixed() ? warm_up.most : -1}};
+}
+
+PlanFields Recipe::fields(bool is_training) const {
+  return {
+      {"optimizer", traits(optimizer).name, only_if(is_training, kWorkload) | kCheckpoint},
+      {"label_smoothing", label_smoothing, only_if(label_smoothing > 0, kWorkload)},
+      {"--seed", seed, kCheckpoint},
+      {"--lr", given_rate, kCheckpoint},
+      {"--lr-schedule", kDecayNames.at(static_cast<size_t>(rate.decay)), kCheckpoint},
+      {"--lr-drops", rate.drops.empty() ? "default" : fmt::format("{}", fmt::join(rate.drops, ",")),
+       kCheckpoint},
+      {"--lr-warmup-epochs", given_warm_up_epochs, kCheckpoint},
+      {"--label-smoothing", label_smoothing, kCheckpoint},
+      {"--weight-decay", fmt::format("{}", traits(optimizer).weight_decay), kCheckpoint},
+      {"--momentum", fmt::format("{}", momentum), kCheckpoint}};
+}
+
+PlanFields Execution::fields() const {
+  const bool fuses = schedule.fusion != Fusion::kUnfused;
+  return {{"precision", name(precision), kCheckpoint},
+          {"fuse", fuses, kSettings},
+          {"fusion", is_fusion_given ? name(schedule.fusion) : "default",
+           only_if(fuses && is_fusion_given, kSettings)},
+          {"tune", tunes, only_if(!tunes, kSettings)},
+          {"allreduce_16bit", allreduce_16bit, only_if(allreduce_16bit, kSettings)},
+          {"graph", replays_graphs, kSettings}};
+}
+
+// Paths may differ between ranks, but not whether a rank joins the collectives that each one needs.
+PlanFields Artifacts::fields() const {
+  return {{"profile", profiles(), only_if(profiles(), kSettings)},
+          {"--trace", !trace.empty()},
+          {"--checkpoint", !checkpoint.empty()},
+          {"--checkpoint-steps", checkpoint_steps},
+          {"--predictions", !predictions.empty()}};
+}
+
+Fields RunPlan::fields(FieldUse use) const {
+  const PlanFields own{{"revision", revision, kWorkload},
+                       {"model", model.name, kWorkload | kCheckpoint},
+                       {"mode", is_training ? "train" : "infer", kWorkload},
+                       {"capture", capture.has_value(), only_if(capture.has_value(), kSettings)}};
+  Fields chosen;
+  for (const PlanFields& part : {own, data.fields(model), recipe.fields(is_training),
+                                 length.fields(), execution.fields(), files.fields()}) {
+    for (const PlanField& field : part) {
+      if ((field.uses & use) == use) chosen[field.name] = field.value;
+    }
+  }
+  return chosen;
+}
+
+int64_t StepCount::at(double step_seconds) const {
+  if (is_fixed()) return most;
+  return std::clamp(static_cast<int64_t>(std::ceil(seconds / step_seconds)), fewest, most);
+}
+
+double RateSchedule::at(int64_t step) const {
+  const auto done = static_cast<double>(step);
+  const double rate = done + 1 < warm_up_steps ? peak * (done + 1) / warm_up_steps : peak;
+  if (decay == Decay::kConstant || (decay == Decay::kCosine && done <= warm_up_steps)) return rate;
+  if (decay == Decay::kCosine) {
+    const double share = std::min(1.0, (done - warm_up_steps) / (cosine_steps - warm_up_steps));
+    return rate * (1 + std::cos(std::numbers::pi * share)) / 2;
+  }
+  const int64_t epoch = step / epoch_steps;
+  if (drops.empty()) return rate * model_decay(epoch);
+  return rate * std::pow(0.1, std::ranges::count_if(drops, [&](int64_t e) { return epoch >= e; }));
+}
+
+std::string Artifacts::checkpoint_file() const {
+  return checkpoint.empty() ? "" : std::filesystem::path(checkpoint) / "checkpoint.safetensors";
+}
+
+Network RunPlan::network_for(const Task& like) const {
   const Network whole = model.build(like);
-  return layout.statistics_elements() < stored_layout.statistics_elements() ? fold_norms(whole)
-                                                                            : whole;
+  return is_training || execution.schedule.fusion == Fusion::kUnfused ? whole : fold_norms(whole);
 }
 
-std::optional<int64_t> Job::total_steps() const {
-  if (!has_epochs() || (options.steps && !options.epochs)) return options.steps;
-  const int64_t steps = options.epochs.value_or(1) * steps_per_epoch();
-  return std::min(steps, options.steps.value_or(steps));
+CompileOptions RunPlan::compile_options() const {
+  const Sharding& sharding = data.sharding;
+  return {.batch = sharding.batch,
+          .training = is_training,
+          .type = storage_type(execution.precision),
+          .optimizer = recipe.optimizer,
+          .schedule = execution.schedule,
+          .allreduce_16bit = execution.allreduce_16bit,
+          .has_fixed_weights = !is_training,
+          .first_loss_scale = initial_loss_scale(sharding.global_batch(), sharding.ranks)};
 }
 
-Sampler Job::timed_sampler() const {
-  const bool shuffles = is_training && data.is_shuffled;
-  return {sharding, data.is_synthetic ? 0 : timed_split->size(),
-          has_epochs() ? epoch_size : kEndless,
-          shuffles ? std::optional(options.seed) : std::nullopt};
+Sampler RunPlan::timed_sampler() const {
+  constexpr int64_t kEndless = int64_t{1} << 60;
+  return {data.sharding, data.set.is_synthetic ? 0 : data.timed_split->size(),
+          data.has_epochs ? data.epoch_size : kEndless,
+          is_training && data.set.is_shuffled ? std::optional(recipe.seed) : std::nullopt};
 }
 
-Sampler Job::evaluation_sampler() const {
-  return {sharding, data.evaluation->size(), data.evaluation->size(), std::nullopt};
-}
-
-void Job::describe(Record& record) const {
-  Fields& workload = record.workload;
-  workload["revision"] = revision;
-  workload["model"] = model.name;
-  workload["mode"] = options.mode;
-  workload["batch_size"] = sharding.batch;
-  workload["data"] = data.name;
-  workload["image_size"] = data.image.height;
-  if (data.image.width != data.image.height) workload["image_width"] = data.image.width;
-  if (data.image.channels != model.image.c) workload["image_channels"] = data.image.channels;
-  workload["classes"] = data.classes;
-  if (is_training) workload["optimizer"] = traits(compile.optimizer).name;
-  // A projected epoch time depends on the size too.
-  if (has_epochs() || options.epoch_size) workload["epoch_size"] = epoch_size;
-  if (options.label_smoothing > 0) workload["label_smoothing"] = options.label_smoothing;
-  if (options.target_accuracy) workload["target_accuracy"] = *options.target_accuracy;
-  record.settings["fuse"] = compile.schedule.fusion != Fusion::kUnfused;
-  if (compile.schedule.fusion != Fusion::kUnfused && !options.fusion.empty()) {
-    record.settings["fusion"] = options.fusion;
-  }
-  if (options.no_tune) record.settings["tune"] = false;
-  if (options.allreduce_16bit) record.settings["allreduce_16bit"] = true;
-  if (options.profiles()) record.settings["profile"] = true;
-  if (capture) record.settings["capture"] = true;
-}
-
-Fields Job::fingerprint() const {
-  Fields fields = recipe();
-  fields.update({{"--steps", options.steps.value_or(0)},
-                 {"--epochs", options.epochs.value_or(0)},
-                 {"--warmup", options.warmup.value_or(-1)},
-                 {"--checkpoint", !options.checkpoint.empty()},
-                 {"--checkpoint-steps", options.checkpoint_steps.value_or(0)},
-                 {"--skip-bad-images", options.skip_bad_images},
-                 {"--predictions", !options.predictions.empty()}});
-  return fields;
-}
-
-Fields Job::recipe() const {
-  const auto or_default = [](const std::optional<double>& value) {
-    return value ? Scalar(*value) : Scalar("default");
-  };
-  Strings drops;
-  for (const int64_t drop : options.rate_drops) drops.push_back(std::to_string(drop));
-  Fields fields{{"data checksum", data.digest},
-                {"--seed", options.seed},
-                {"--lr", or_default(options.learning_rate)},
-                {"--lr-schedule", options.rate_schedule.empty() ? "step" : options.rate_schedule},
-                {"--lr-drops", drops.empty() ? "default" : join(drops, ",")},
-                {"--lr-warmup-epochs", or_default(options.rate_warm_up_epochs)},
-                {"--label-smoothing", options.label_smoothing},
-                {"--weight-decay", fmt::format("{}", traits(compile.optimizer).weight_decay)}};
-  if (const auto* sgd = std::get_if<Sgd>(&compile.optimizer))
-    fields["--momentum"] = fmt::format("{}", sgd->momentum);
-  return fields;
+Sampler RunPlan::evaluation_sampler() const {
+  const int64_t size = data.set.evaluation->size();
+  return {data.sharding, size, size, std::nullopt};
 }
 
 }  // namespace trainbench

@@ -1,4 +1,4 @@
-// The work of one run, with every default filled in.
+// The work of one run, with every default filled in and every contradiction refused.
 #pragma once
 
 #include "datasets/dataset.h"
@@ -10,46 +10,137 @@
 
 namespace trainbench {
 
-struct Job {
-  // Opens the data. Throws InputError for options that contradict it or one another.
-  Job(RunOptions run_options, const Device& device, const World& world);
+// Every field of a plan must be the same on all ranks. These bits say where else it goes.
+enum FieldUse : uint8_t { kRanksOnly = 0, kWorkload = 1, kSettings = 2, kCheckpoint = 4 };
 
-  RunOptions options;
+// Records and checkpoints store these names and values, so their spellings must not change.
+struct PlanField {
+  const char* name;
+  Scalar value;
+  int uses = kRanksOnly;
+};
+using PlanFields = std::vector<PlanField>;
+
+struct DataPlan {
+  Dataset set;
+  Sharding sharding;
+  Split* timed_split;
+  int64_t epoch_size;
+  bool has_epochs;  // Synthetic data with no --epochs is one endless run of full batches.
+  bool is_epoch_size_given;
+  bool skips_bad_images;
+
+  [[nodiscard]] int64_t epoch_steps() const {
+    return divide_up(epoch_size, sharding.global_batch());
+  }
+  [[nodiscard]] PlanFields fields(const Model& model) const;
+};
+
+// A number of steps that is either fixed, or enough to fill some seconds.
+struct StepCount {
+  int64_t fewest;
+  int64_t most = fewest;
+  double seconds = 0;
+
+  [[nodiscard]] bool is_fixed() const { return fewest == most; }
+  [[nodiscard]] int64_t at(double step_seconds) const;
+};
+
+struct Length {
+  StepCount timed;
+  StepCount warm_up;
+  int64_t epochs;          // As asked for, or 0; --steps may end the run before them.
+  double target_accuracy;  // Infinite in a run that has no target.
+
+  [[nodiscard]] PlanFields fields() const;
+};
+
+enum class Decay : uint8_t { kStep, kCosine, kConstant };
+constexpr std::array kDecayNames = {"step", "cosine", "constant"};
+
+// The learning rate rises to its peak, and then decays.
+struct RateSchedule {
+  double peak;
+  double warm_up_steps;
+  Decay decay;
+  double cosine_steps;
+  int64_t epoch_steps;
+  std::vector<int64_t> drops;  // If there are none, step decay is the model's own.
+  double (*model_decay)(int64_t epoch);
+
+  [[nodiscard]] double at(int64_t step) const;
+};
+
+// What decides the weights after a given step, besides the data.
+struct Recipe {
+  uint64_t seed;
+  Optimizer optimizer;
+  double label_smoothing;
+  RateSchedule rate;
+  Scalar given_rate;  // Checkpoints identify these two as they were given, or as "default".
+  Scalar given_warm_up_epochs;
+  float momentum;  // They also hold the model's momentum under an optimiser that has none.
+
+  [[nodiscard]] PlanFields fields(bool is_training) const;
+};
+
+// What changes a step's speed, and not its meaning.
+struct Execution {
+  Precision precision;
+  Schedule schedule;     // The tuner replaces it.
+  bool is_fusion_given;  // Otherwise the tuner may raise the level.
+  bool replays_graphs;
+  bool allreduce_16bit;
+  bool tunes;
+  std::string tuning_cache;
+
+  [[nodiscard]] PlanFields fields() const;
+};
+
+// What a run reads and writes besides its data and its record. An empty text turns each off.
+struct Artifacts {
+  std::string weights;
+  std::string save;
+  std::string checkpoint;
+  int64_t checkpoint_steps = 0;
+  bool resume = false;
+  std::string predictions;
+  std::string trace;
+  bool profile = false;
+  std::string rank_files;
+  std::string log_format;
+
+  [[nodiscard]] bool profiles() const { return profile || !trace.empty(); }
+  [[nodiscard]] std::string checkpoint_file() const;
+  [[nodiscard]] PlanFields fields() const;
+};
+
+struct RunPlan {
   Model model;
   int revision;
   bool is_training;
+  DataPlan data;
+  Length length;
+  Recipe recipe;
+  Execution execution;
+  Artifacts files;
   std::optional<CapturePlan> capture;
-  Sharding sharding;
-  Dataset data;
-  Task task;
-  Network stored_network;  // As weight files hold it.
-  ParameterLayout stored_layout;
-  Network network;  // As it runs: inference folds batch norms away.
-  ParameterLayout layout;
-  CompileOptions compile;  // For a full batch.
-  Split* timed_split = nullptr;
-  int64_t epoch_size = 0;
 
-  // Synthetic data with no --epochs is one stretch of full batches, of any length.
-  [[nodiscard]] bool has_epochs() const { return !data.is_synthetic || options.epochs; }
-  [[nodiscard]] bool evaluates() const { return is_training && data.evaluation; }
-  // Nothing if the run is to size itself.
-  [[nodiscard]] std::optional<int64_t> total_steps() const;
+  Task task;
+  Network stored_network = model.build(task);  // As weight files hold it.
+  Network network = network_for(task);         // As it runs.
+  LayoutOptions layout_options;
+  ParameterLayout stored_layout{stored_network, layout_options};
+  ParameterLayout layout{network, layout_options};
+
+  [[nodiscard]] bool evaluates() const { return is_training && data.set.evaluation; }
+  // Inference folds batch norms away, unless fusion is off.
+  [[nodiscard]] Network network_for(const Task& like) const;
+  [[nodiscard]] CompileOptions compile_options() const;  // For a full batch.
   [[nodiscard]] Sampler timed_sampler() const;
   [[nodiscard]] Sampler evaluation_sampler() const;
-  [[nodiscard]] int64_t steps_per_epoch() const {
-    return divide_up(epoch_size, sharding.global_batch());
-  }
-  [[nodiscard]] double learning_rate(int64_t step) const;
-
-  // The network as it runs, for a task like this one.
-  [[nodiscard]] Network network_for(const Task& like) const;
-
-  void describe(Record& record) const;
-  // What must be the same on every rank, beyond what describe() gives.
-  [[nodiscard]] Fields fingerprint() const;
-  // The part of that which decides the weights after a given step.
-  [[nodiscard]] Fields recipe() const;
+  // The fields of all parts that have this use; kRanksOnly gives every one.
+  [[nodiscard]] Fields fields(FieldUse use) const;
 };
 
 }  // namespace trainbench

@@ -43,17 +43,11 @@ void broadcast(const World& world, auto&& values) {
 
 }  // namespace
 
-fs::path checkpoint_path(const std::string& folder) {
-  return folder.empty() ? "" : fs::path(folder) / "checkpoint.safetensors";
-}
-
-Checkpoints::Checkpoints(World& world, const Job& job, const Record& record)
-    : world_(world), job_(job), path_(checkpoint_path(job.options.checkpoint)) {
-  for (const char* name :
-       {"model", "precision", "batch_size", "ranks", "data", "image_size", "classes", "optimizer"})
-    identity_[name] = text_of(record.workload, name);
-  identity_["epoch_size"] = job.epoch_size;
-  identity_.update(job.recipe());
+Checkpoints::Checkpoints(World& world, const RunPlan& plan)
+    : world_(world),
+      plan_(plan),
+      path_(plan.files.checkpoint_file()),
+      identity_(plan.fields(kCheckpoint)) {
   world.run_and_share_errors([&] {
     if (world.is_root()) open();
   });
@@ -62,19 +56,18 @@ Checkpoints::Checkpoints(World& world, const Job& job, const Record& record)
 
 void Checkpoints::open() {
   std::error_code error;
-  require_writable(path_);
   if (fs::exists(path_)) {
-    if (!job_.options.resume) {
+    if (!plan_.files.resume) {
       throw InputError("{} is an earlier run's; add --resume to go on from it, or remove it",
                        path_.string());
     }
     stored_ = read();
-    if (!job_.options.weights.empty())
+    if (!plan_.files.weights.empty())
       print_diagnostic(
           "note", fmt::format("the weights are those of {}, not of --weights", path_.string()));
-  } else if (job_.options.resume) {
+  } else if (plan_.files.resume) {
     print_diagnostic("note", fmt::format("{} has no checkpoint yet, so the run starts afresh",
-                                         job_.options.checkpoint));
+                                         plan_.files.checkpoint));
   }
   fs::remove_all(scratch_beside(path_), error);
 }
@@ -102,9 +95,9 @@ Checkpoints::Stored Checkpoints::read() const {
   if (file.metadata[kChecksumKey] != checksum_of(file))
     throw InputError("{}: damaged: its tensors do not match their checksum", name);
   require_same_run(file);
-  Stored stored{.weights = read_state_dict(name, file, job_.layout).weights};
-  for (const Moment& moment : moments_of(job_.compile.optimizer))
-    stored.moments.push_back(read_moment(name, file, job_.layout, moment));
+  Stored stored{.weights = read_state_dict(name, file, plan_.layout).weights};
+  for (const Moment& moment : moments_of(plan_.recipe.optimizer))
+    stored.moments.push_back(read_moment(name, file, plan_.layout, moment));
   for_each_number(stored.progress, stored.state, [&]<typename T>(const char* key, T& number) {
     const double value = parse_real(file.metadata[key]).value_or(-1);
     if (value < 0 ||
@@ -117,7 +110,7 @@ Checkpoints::Stored Checkpoints::read() const {
 
 std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
   if (!resumes_) return std::nullopt;
-  Stored stored = stored_ ? std::move(*stored_) : Stored{.weights = Weights(job_.layout)};
+  Stored stored = stored_ ? std::move(*stored_) : Stored{.weights = Weights(plan_.layout)};
   stored_.reset();
   broadcast(world_, std::span(&stored.progress, 1));
   broadcast(world_, std::span(&stored.state, 1));
@@ -125,10 +118,10 @@ std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
   broadcast(world_, stored.weights.statistics);
   memory.load(stored.weights);
   memory.set_state(stored.state);
-  const std::vector<Moment> moments = moments_of(job_.compile.optimizer);
+  const std::vector<Moment> moments = moments_of(plan_.recipe.optimizer);
   stored.moments.resize(moments.size());
   for (size_t i = 0; i < moments.size(); ++i) {
-    stored.moments[i].resize(job_.layout.trained_elements());
+    stored.moments[i].resize(plan_.layout.trained_elements());
     broadcast(world_, stored.moments[i]);
     memory.write(moments[i].region, stored.moments[i]);
   }
@@ -144,12 +137,12 @@ bool Checkpoints::write(const ModelMemory& memory, const Progress& progress,
     if (!std::isfinite(progress.epoch.loss_sum) || !all_finite(stored.weights.trained) ||
         !all_finite(start.statistics))
       return false;
-    add_state_dict(file, job_.layout, stored);
+    add_state_dict(file, plan_.layout, stored);
   }
-  for (const Moment& moment : moments_of(job_.compile.optimizer)) {
+  for (const Moment& moment : moments_of(plan_.recipe.optimizer)) {
     const std::vector<float> flat = memory.read(moment.region);
     if (!all_finite(flat)) return false;
-    for (const Parameter& parameter : job_.layout.parameters()) {
+    for (const Parameter& parameter : plan_.layout.parameters()) {
       if (parameter.is_trained())
         file.add(moment.name_for(parameter), parameter.dims, parameter.load(flat));
     }

@@ -31,7 +31,7 @@ class Checkpoints {
  public:
   // All ranks call it together. Throws InputError for a folder that cannot be written, a
   // checkpoint that would be lost, and one that is damaged or from another run.
-  Checkpoints(World& world, const Job& job, const Record& record);
+  Checkpoints(World& world, const RunPlan& plan);
 
   [[nodiscard]] bool resumes() const { return resumes_; }
   // All ranks call it together. Returns nothing, and leaves `memory` alone, if there is none.
@@ -52,13 +52,11 @@ class Checkpoints {
   void require_same_run(const Safetensors& file) const;
 
   World& world_;
-  const Job& job_;
+  const RunPlan& plan_;
   std::filesystem::path path_;
   Fields identity_;
   bool resumes_ = false;
   std::optional<Stored> stored_;
 };
-
-std::filesystem::path checkpoint_path(const std::string& folder);
 
 }  // namespace trainbench

@@ -1,4 +1,4 @@
-// The steps of a job by their number, and the untimed runs of them that come before the window.
+// The steps of a run by their number, and the untimed runs of them that come before the window.
 #pragma once
 
 #include "harness/plan/run_plan.h"
@@ -6,12 +6,12 @@
 
 namespace trainbench {
 
-// Every kind of step that the job will run on this rank.
-std::set<StepKind> step_kinds(const Job& job);
+// Every kind of step that the plan will run on this rank.
+std::set<StepKind> step_kinds(const RunPlan& plan);
 
 class Steps {
  public:
-  Steps(const World& world, const Job& job, Device& device, Trainer& trainer);
+  Steps(const World& world, const RunPlan& plan, Device& device, Trainer& trainer);
 
   [[nodiscard]] const Sampler& sampler() const { return sampler_; }
   // Each is valid until a call for another epoch.
@@ -24,7 +24,7 @@ class Steps {
 
   // These two zero the optimiser's state, and leave the model as they found it.
   // Returns a step's time, or 0 if none was run.
-  double warm_up(bool captures);
+  double warm_up();
   void run_untimed(int64_t count, StepObserver& observer);
 
  private:
@@ -32,7 +32,7 @@ class Steps {
   void restore(const std::vector<float>& statistics);
 
   const World& world_;
-  const Job& job_;
+  const RunPlan& plan_;
   Device& device_;
   Trainer& trainer_;
   Sampler sampler_;

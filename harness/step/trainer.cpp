@@ -8,6 +8,15 @@
 #include "base/liveness.h"
 
 namespace trainbench {
+namespace {
+
+std::string show_bytes(int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size >= 1e9) return fmt::format("{:.1f} GB", size / 1e9);
+  return size >= 1e6 ? fmt::format("{:.1f} MB", size / 1e6) : fmt::format("{:.1f} kB", size / 1e3);
+}
+
+}  // namespace
 
 Trainer::Trainer(Backend& backend, Communicator* communicator, const Network& network,
                  const ParameterLayout& layout, const TrainerOptions& options)
@@ -47,10 +56,8 @@ RegionBytes Trainer::checked_sizes(const TrainerOptions& options) const {
   const int64_t needed = std::reduce(sizes.begin(), sizes.end());
   const int64_t available = backend_.free_bytes() / options.sharers;
   if (needed > available) {
-    throw InputError(
-        "--batch-size {} needs {:.1f} GB of memory, but {:.1f} GB is free for this rank",
-        options.compile.batch, static_cast<double>(needed) / 1e9,
-        static_cast<double>(available) / 1e9);
+    throw InputError("--batch-size {} needs {} of memory, but {} is free for this rank",
+                     options.compile.batch, show_bytes(needed), show_bytes(available));
   }
   return sizes;
 }

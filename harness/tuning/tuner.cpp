@@ -88,20 +88,18 @@ std::string what_it_adds(const Schedule& schedule) {
   return schedule.side_stream ? "side_stream" : fmt::format("level {}", name(schedule.fusion));
 }
 
-std::vector<Schedule> candidates_for(const Job& job, const Device& device) {
-  const Schedule asked = job.compile.schedule;
-  std::vector<Schedule> all = {{std::min(asked.fusion, Fusion::kKernels)}};
-  if (!job.is_training) return all;
-  const bool has_norms = job.layout.statistics_elements() > 0;
+std::vector<Schedule> candidates_for(const RunPlan& plan, const Device& device) {
+  const Fusion asked = plan.execution.schedule.fusion;
+  std::vector<Schedule> all = {{std::min(asked, Fusion::kKernels)}};
+  if (!plan.is_training) return all;
+  const bool is_open = !plan.execution.is_fusion_given && plan.layout.statistics_elements() > 0;
   for (const Fusion fusion : {Fusion::kSums, Fusion::kFull}) {
-    const bool is_open = job.options.fusion.empty() && !job.options.no_fuse && has_norms &&
-                         device.precision == Precision::kFp16;
-    if (is_open || asked.fusion == fusion) all.push_back({fusion});
+    if ((is_open && fusion <= device.traits.max_fusion) || asked == fusion) all.push_back({fusion});
   }
   return all;
 }
 
-std::string cache_key(const Record& record, const Job& job) {
+std::string cache_key(const Record& record, const RunPlan& plan) {
   std::string key = text_of(record.hardware, "name");
   for (const char* library : {"trainbench", "driver", "cuda", "cudnn"}) {
     key += fmt::format(", {} {}", library, text_of(record.libraries, library));
@@ -111,18 +109,20 @@ std::string cache_key(const Record& record, const Job& job) {
     if (record.workload.contains(field))
       key += fmt::format(", {} {}", field, text_of(record.workload, field));
   }
-  return key + fmt::format(", fusion {}", job.options.no_fuse ? "none" : job.options.fusion);
+  return key + fmt::format(", fusion {}", plan.execution.is_fusion_given
+                                              ? name(plan.execution.schedule.fusion)
+                                              : "");
 }
 
-TunedChoices make_choices(const Job& job, Device& device, const std::string& key,
+TunedChoices make_choices(const RunPlan& plan, Device& device, const std::string& key,
                           bool& was_cached) {
-  if (job.options.no_tune) {
-    TunedChoices choices{job.compile.schedule};
-    choices.schedule.fallbacks = probe_fused_forms(*device.backend, job.network, job.layout,
-                                                   job.compile, Tuning::kOff, true);
+  if (!plan.execution.tunes) {
+    TunedChoices choices{plan.execution.schedule};
+    choices.schedule.fallbacks = probe_fused_forms(*device.backend, plan.network, plan.layout,
+                                                   plan.compile_options(), Tuning::kOff, true);
     return choices;
   }
-  const std::filesystem::path path = tuning_cache_path(job.options.tuning_cache, key);
+  const std::filesystem::path path = tuning_cache_path(plan.execution.tuning_cache, key);
   std::error_code error;
   try {
     if (std::filesystem::exists(path, error)) {
@@ -133,10 +133,11 @@ TunedChoices make_choices(const Job& job, Device& device, const std::string& key
   } catch (const InputError& damage) {
     print_diagnostic("note", fmt::format("tuning again: {}", damage.what()));
   }
-  Task trial = job.task;
+  Task trial = plan.task;
   trial.pixels = kTrialPixels;
-  TunedChoices choices = tune(*device.backend, job.network_for(trial), job.layout, job.compile,
-                              candidates_for(job, device), !job.options.fusion.empty());
+  TunedChoices choices =
+      tune(*device.backend, plan.network_for(trial), plan.layout, plan.compile_options(),
+           candidates_for(plan, device), plan.execution.is_fusion_given);
   if (path.empty()) return choices;
   try {
     std::filesystem::create_directories(path.parent_path(), error);
@@ -201,18 +202,18 @@ TunedChoices tune(Backend& backend, const Network& network, const ParameterLayou
   return {best, backend.choices()};
 }
 
-void apply_tuning(Session& session, Job& job, Device& device) {
-  if (!device.is_cuda) return;
-  if (job.options.no_tune && job.compile.schedule.fusion <= Fusion::kKernels) return;
+void apply_tuning(Session& session, RunPlan& plan, Device& device) {
+  if (!device.traits.is_tunable) return;
+  if (!plan.execution.tunes && plan.execution.schedule.fusion <= Fusion::kKernels) return;
   liveness().begin("tuning");
-  const std::string key = cache_key(session.journal.snapshot(), job);
+  const std::string key = cache_key(session.journal.snapshot(), plan);
   std::string text;
   bool was_cached = false;
   session.world.run_and_share_errors([&] {
-    if (session.world.is_root()) text = to_text(make_choices(job, device, key, was_cached), key);
+    if (session.world.is_root()) text = to_text(make_choices(plan, device, key, was_cached), key);
   });
   const TunedChoices choices = parse_choices("rank 0's tuning", session.world.broadcast(text), key);
-  job.compile.schedule = choices.schedule;
+  plan.execution.schedule = choices.schedule;
   device.backend->choices() = choices.engines;
   session.journal.edit([&](Record& record) {
     record.tuning = {{"cached", was_cached},

@@ -27,9 +27,9 @@ TunedChoices tune(Backend& backend, const Network& network, const ParameterLayou
                   CompileOptions options, const std::vector<Schedule>& candidates,
                   bool insists_on_last);
 
-// All ranks call it together. Rank 0 tunes or reads its cache; every rank's back end and job then
+// All ranks call it together. Rank 0 tunes or reads its cache; every rank's back end and plan then
 // hold the same choices, and the record names them. Without tuning, only fallbacks are chosen. Does
-// nothing on a CPU.
-void apply_tuning(Session& session, Job& job, Device& device);
+// nothing on a back end that is not tunable.
+void apply_tuning(Session& session, RunPlan& plan, Device& device);
 
 }  // namespace trainbench

@@ -26,6 +26,9 @@ class CpuBackend final : public Backend {
   [[nodiscard]] DeviceInfo info() const override {
     return {.name = cpu_name(), .libraries = {cpu::onednn_library()}};
   }
+  [[nodiscard]] BackendTraits traits() const override {
+    return {.prefers_recompute = true, .layout = {.pair_image_channels = type_ == DataType::kBf16}};
+  }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory_bytes(); }
   [[nodiscard]] int64_t peak_bytes() const override { return peak_resident_bytes(); }
   double peak_flops() override {

@@ -39,6 +39,13 @@ class CudaBackend final : public Backend {
   ~CudaBackend() override { static_cast<void>(cudaStreamSynchronize(compute_.get())); }
 
   [[nodiscard]] DeviceInfo info() const override { return device_.info; }
+  [[nodiscard]] BackendTraits traits() const override {
+    return {.is_asynchronous = true,
+            .can_capture = true,
+            .is_tunable = true,
+            .max_fusion = queue_.type == DataType::kF16 ? Fusion::kFull : Fusion::kKernels,
+            .layout = {.pad_images = true}};
+  }
   [[nodiscard]] int64_t free_bytes() const override {
     size_t free = 0;
     size_t total = 0;

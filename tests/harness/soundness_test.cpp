@@ -4,7 +4,7 @@
 
 #include "harness/device/threads.h"
 #include "harness/measure/timing.h"
-#include "harness/plan/run_plan.h"
+#include "harness/plan/options.h"
 #include "harness/session/environment.h"
 
 namespace trainbench {
@@ -96,9 +96,9 @@ TEST(Environment, KeepsSettingsAndDropsSecrets) {
 
 TEST(Recipes, ResNet50ScalesAndWarmsUp) {
   const auto rate = [](int64_t step, int64_t epoch_steps, int64_t batch) {
-    const RunOptions options{
-        .model = "resnet50", .batch_size = batch, .epoch_size = epoch_steps * batch};
-    return Job(options, Device(), World()).learning_rate(step);
+    const RunOptions options{.model = "resnet50",
+                             .work = {.batch_size = batch, .epoch_size = epoch_steps * batch}};
+    return resolve(options, Device(), World()).recipe.rate.at(step);
   };
   EXPECT_DOUBLE_EQ(rate(0, 1000, 1024), 0.4 / 5000);
   EXPECT_DOUBLE_EQ(rate(9000, 1000, 1024), 0.4);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,16 @@ def test_an_engine_that_will_not_launch_is_passed_over():
 def test_a_batch_too_large_for_the_gpu_is_refused():
     record = on_gpu("resnet50", "--batch-size=256", emulate="memory_mb=4000", status=2)
     assert "--batch-size" in record["problems"][0]["message"]
+
+
+def test_a_small_shortage_of_memory_is_not_rounded_to_nothing():
+    record = on_gpu("mnist-mlp", "--no-tune", "--batch-size=50000", emulate="memory_mb=40", status=2)
+    assert re.search(r"needs [1-9][\d.]+ MB .* but [1-9][\d.]+ MB", record["problems"][0]["message"])
+
+
+def test_a_cpu_option_on_a_gpu_is_only_a_warning():
+    result = trainbench("run", *QUICK, "--device=cuda", "--cpu-conv=direct", env=emulating())
+    assert "warning: --cpu-conv has no effect" in result.stderr
 
 
 @pytest.mark.parametrize(

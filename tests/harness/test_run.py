@@ -95,10 +95,11 @@ def test_bad_usage_is_refused_before_training(words, cause):
     assert cause in refusal("run", *words, "--device", "cpu", "--steps", 10**9)
 
 
-@pytest.mark.parametrize("words", [("--weights=w", "--output=./w"), ("--data=w", "--save=w")])
-def test_an_input_is_never_overwritten(words):
+@pytest.mark.parametrize(("output", "source"), [("--output", "--weights"), ("--save", "--data")])
+def test_an_input_is_never_overwritten(output, source):
     write("w", "precious")
-    assert "also uses" in refusal("run", *QUICK, "--device=cpu", *words)
+    line = refusal("run", *QUICK, "--device=cpu", source, "w", output, "./w")
+    assert f"{output} and {source} both name w;" in line
     assert Path("w").read_text() == "precious"
 
 

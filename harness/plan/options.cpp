@@ -1,0 +1,212 @@
+#include "harness/plan/options.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/system/files.h"
+#include "models/catalogue.h"
+
+namespace trainbench {
+namespace {
+
+constexpr StepCount kSelfSized{.fewest = 3, .most = int64_t{1} << 40, .seconds = 30};
+constexpr StepCount kDefaultWarmUp{.fewest = 1, .most = 200, .seconds = 1};
+// Five epochs of a small data set can be a handful of steps, which is no warm-up for the rate.
+constexpr double kFewestRateWarmUpSteps = 100;
+constexpr int64_t kMaxPredictionBytes = int64_t{2} << 30;
+
+void require(bool is_given, std::string_view option, bool is_met, const char* need) {
+  if (is_given && !is_met) throw InputError("{} needs {}", option, need);
+}
+
+void refuse_contradictions(const RunOptions& options, bool trains, bool is_synthetic) {
+  const Artifacts& files = options.files;
+  const RecipeOptions& recipe = options.recipe;
+  const bool saves = !files.checkpoint.empty();
+  require(saves, "--checkpoint", trains, "--mode train");
+  require(files.resume, "--resume", saves, "--checkpoint DIR");
+  require(files.checkpoint_steps > 0, "--checkpoint-steps", saves, "--checkpoint DIR");
+  require(recipe.target_accuracy.has_value(), "--target-accuracy", trains, "--mode train");
+  require(recipe.label_smoothing > 0, "--label-smoothing", trains, "--mode train");
+  require(!files.predictions.empty(), "--predictions", !trains && !is_synthetic,
+          "--mode infer and --data PATH");
+  require(!recipe.rate_drops.empty(), "--lr-drops", recipe.decay == Decay::kStep,
+          "--lr-schedule step");
+}
+
+DataPlan plan_data(const WorkOptions& work, const Model& model, const Dataset& set,
+                   const Sharding& sharding) {
+  Split* timed = (work.mode == Mode::kInfer && set.evaluation ? set.evaluation : set.train).get();
+  if (timed == nullptr)
+    throw InputError("{}: has no training images; only --mode infer can use it", work.data);
+  const int64_t size =
+      work.epoch_size.value_or(set.is_synthetic ? model.epoch_size : timed->size());
+  if (!set.is_synthetic && size > timed->size()) {
+    throw InputError("--epoch-size is {}, but {} has only {} images", size, work.data,
+                     timed->size());
+  }
+  const bool has_epochs = !set.is_synthetic || work.epochs;
+  if (has_epochs && size < sharding.ranks) {
+    throw InputError("{}: {} is fewer than the {} ranks",
+                     work.epoch_size ? "--epoch-size" : work.data, count_of(size, "image"),
+                     sharding.ranks);
+  }
+  return {
+      set, sharding, timed, size, has_epochs, work.epoch_size.has_value(), work.skip_bad_images};
+}
+
+Length plan_length(const WorkOptions& work, std::optional<double> target, const Model& model,
+                   const DataPlan& data) {
+  if (target && !data.set.evaluation)
+    throw InputError("--target-accuracy needs evaluation images, and {} has none", work.data);
+  const int64_t epochs = work.epochs.value_or(target && !work.steps ? model.epochs : 0);
+  StepCount timed = work.steps ? StepCount{*work.steps} : kSelfSized;
+  if (epochs > 0 || (data.has_epochs && !work.steps)) {
+    const int64_t whole = std::max<int64_t>(epochs, 1) * data.epoch_steps();
+    timed = {std::min(whole, work.steps.value_or(whole))};
+  }
+  return {timed, work.warmup ? StepCount{*work.warmup} : kDefaultWarmUp, epochs,
+          target.value_or(INFINITY)};
+}
+
+Optimizer choose_optimizer(const RecipeOptions& options, const Optimizer& own) {
+  const bool is_other = options.optimizer && options.optimizer->index() != own.index();
+  Optimizer optimizer = is_other ? *options.optimizer : own;
+  const double weight_decay = options.weight_decay.value_or(traits(own).weight_decay);
+  std::visit([&](auto& each) { each.weight_decay = static_cast<float>(weight_decay); }, optimizer);
+  if (auto* sgd = std::get_if<Sgd>(&optimizer)) {
+    sgd->momentum = static_cast<float>(options.momentum.value_or(sgd->momentum));
+  } else if (options.momentum.value_or(0) != 0) {
+    throw InputError("--momentum applies to sgd, but the optimizer is {}; add --optimizer sgd",
+                     traits(optimizer).name);
+  }
+  return optimizer;
+}
+
+Recipe plan_recipe(const RecipeOptions& options, const Model& model, const DataPlan& data,
+                   const Length& length) {
+  const Optimizer optimizer = choose_optimizer(options, model.optimizer);
+  const auto epoch_steps = static_cast<double>(data.epoch_steps());
+  // --epochs comes first, so that a run cut short by --steps follows the whole run's curve.
+  const double cosine_steps =
+      length.epochs == 0 && length.timed.is_fixed()
+          ? static_cast<double>(length.timed.most)
+          : static_cast<double>(length.epochs > 0 ? length.epochs : model.epochs) * epoch_steps;
+  RateSchedule rate{.peak = options.rate.value_or(traits(optimizer).default_rate),
+                    .warm_up_steps = options.warm_up_epochs.value_or(0) * epoch_steps,
+                    .decay = options.decay,
+                    .cosine_steps = cosine_steps,
+                    .epoch_steps = data.epoch_steps(),
+                    .drops = options.rate_drops,
+                    .model_decay = model.decay};
+  // A model's rate means nothing to another optimiser.
+  if (!options.rate && optimizer.index() == model.optimizer.index()) {
+    rate.peak = model.learning_rate * model.scale(data.sharding.global_batch());
+    if (!options.warm_up_epochs && model.warm_up_epochs > 0)
+      rate.warm_up_steps = std::max(model.warm_up_epochs * epoch_steps, kFewestRateWarmUpSteps);
+  }
+  const auto given = [](std::optional<double> value) { return value ? Scalar(*value) : "default"; };
+  const Sgd* sgd =
+      std::get_if<Sgd>(std::holds_alternative<Sgd>(optimizer) ? &optimizer : &model.optimizer);
+  const auto momentum = static_cast<float>(options.momentum.value_or(sgd ? sgd->momentum : 0));
+  return {options.seed, optimizer,           options.label_smoothing,
+          rate,         given(options.rate), given(options.warm_up_epochs),
+          momentum};
+}
+
+Execution plan_execution(const SpeedOptions& speed, const Device& device) {
+  const Fusion fusion = speed.fusion.value_or(speed.no_fuse ? Fusion::kUnfused : Fusion::kKernels);
+  const std::string option = fmt::format("--fusion {}", name(fusion));
+  if (speed.no_fuse && fusion != Fusion::kUnfused)
+    throw InputError("--no-fuse contradicts {}", option);
+  require(true, option, fusion <= device.traits.max_fusion, "a GPU and --precision fp16");
+  require(speed.allreduce_16bit, "--allreduce-16bit",
+          device.comm == Comm::kNccl && device.type() != DataType::kF32,
+          "NCCL, and --precision fp16 or bf16");
+  return {.precision = device.precision,
+          .schedule = {.fusion = fusion, .recompute = device.traits.prefers_recompute},
+          .is_fusion_given = speed.no_fuse || speed.fusion,
+          .replays_graphs = device.can_capture() && !speed.no_graph,
+          .allreduce_16bit = speed.allreduce_16bit,
+          .tunes = !speed.no_tune,
+          .tuning_cache = speed.tuning_cache};
+}
+
+Task task_for(const Dataset& data, const Model& model, double label_smoothing) {
+  PixelFormat format{data.has_float_pixels ? DataType::kF32 : DataType::kU8};
+  for (size_t colour = 0; colour < model.mean.size() && !data.has_float_pixels; ++colour) {
+    format.scale.at(colour) = 1 / (255 * model.deviation.at(colour));
+    format.shift.at(colour) = -model.mean.at(colour) / model.deviation.at(colour);
+  }
+  return {{1, data.image.height, data.image.width, data.image.channels},
+          data.classes,
+          format,
+          static_cast<float>(label_smoothing)};
+}
+
+}  // namespace
+
+std::vector<NamedFile> RunOptions::named_files() const {
+  return {{"--data", work.data},
+          {"--weights", files.weights},
+          {"--capture-config", capture.config},
+          {"--save", files.save, true, true},
+          {"--trace", files.trace, true},
+          {"--predictions", files.predictions, true},
+          {"--checkpoint", files.checkpoint_file(), true, true}};
+}
+
+void refuse_overwrite(const NamedFile& output, const std::vector<NamedFile>& files) {
+  for (const NamedFile& other : files) {
+    if (other.option == output.option || !is_same_file(output.path, other.path)) continue;
+    if (output.may_replace_weights && other.option == "--weights") continue;
+    throw InputError("{} and {} both name {}; choose another output path", output.option,
+                     other.option, other.path);
+  }
+}
+
+RunPlan resolve(const RunOptions& options, const Device& device, const World& world) {
+  const WorkOptions& work = options.work;
+  const bool trains = work.mode == Mode::kTrain;
+  const bool is_synthetic = lower(work.data) == "synthetic";
+  refuse_contradictions(options, trains, is_synthetic);
+  const Model model = find_model(options.model);
+  const Execution execution = plan_execution(options.speed, device);
+  const std::optional<CapturePlan> capture = plan_capture(options.capture, trains);
+  const int64_t batch =
+      work.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch);
+  const DataOptions reading{{model.image.h, model.image.w, model.image.c},
+                            model.classes,
+                            work.image_size,
+                            work.classes,
+                            options.recipe.seed,
+                            device.threads,
+                            work.skip_bad_images};
+  const DataPlan data =
+      plan_data(work, model,
+                is_synthetic ? synthetic_dataset(reading, world.rank() * batch, batch)
+                             : open_dataset(work.data, reading),
+                {batch, world.rank(), world.size()});
+  const Task task = task_for(data.set, model, options.recipe.label_smoothing);
+  if (!options.files.predictions.empty() &&
+      data.epoch_size * task.classes * size_of(DataType::kF32) > kMaxPredictionBytes) {
+    throw InputError(
+        "--predictions for {} images of {} classes is past the limit of 2 GiB; lower --epoch-size",
+        data.epoch_size, task.classes);
+  }
+  const Length length = plan_length(work, options.recipe.target_accuracy, model, data);
+  return {.model = model,
+          .revision = device.is_cuda ? model.revisions.cuda : model.revisions.cpu,
+          .is_training = trains,
+          .data = data,
+          .length = length,
+          .recipe = plan_recipe(options.recipe, model, data, length),
+          .execution = execution,
+          .files = options.files,
+          .capture = capture,
+          .task = task,
+          .layout_options = device.traits.layout};
+}
+
+}  // namespace trainbench
