@@ -8,22 +8,13 @@
 #include "datasets/images/decode/renderer.h"
 #include "datasets/images/photos/parallel.h"
 #include "datasets/images/photos/tree.h"
+#include "datasets/memory_split.h"
 #include "datasets/sampler.h"
 
 namespace trainbench {
 namespace {
 
-// Room for one batch, which is kept small where the images are large.
-struct Batch {
-  Batch(const Dataset& data, int64_t wanted) {
-    constexpr int64_t kMaxBytes = int64_t{512} << 20;
-    const int64_t image_bytes = data.image.elements() * (data.has_float_pixels ? sizeof(float) : 1);
-    labels.resize(std::clamp<int64_t>(kMaxBytes / image_bytes, 1, wanted));
-    pixels.resize(labels.size() * image_bytes);
-  }
-  std::vector<int32_t> labels;
-  std::vector<std::byte> pixels;
-};
+constexpr int64_t kMaxBatchBytes = int64_t{512} << 20;
 
 // Returns which of the photos are bad.
 std::vector<bool> verify_photos(const photos::Index& index, const CheckOptions& options,
@@ -59,11 +50,14 @@ std::vector<bool> verify_photos(const photos::Index& index, const CheckOptions& 
   return is_bad;
 }
 
-void count_classes(Split& split, const photos::Index* index, Batch& batch, SplitFindings& found) {
+void count_classes(Split& split, const photos::Index* index, MemorySplit& batch,
+                   SplitFindings& found) {
+  const std::vector<std::byte*> fields = batch.addresses();
+  const auto* loaded_label = reinterpret_cast<const int32_t*>(fields[ImageInfo::kLabels]);
   std::map<int32_t, int64_t> counts;
   for (int64_t image = 0; image < split.size(); ++image) {
-    if (index == nullptr) split.load({{&image, 1}}, batch.labels.data(), batch.pixels.data());
-    ++counts[index != nullptr ? index->label(image) : batch.labels[0]];
+    if (index == nullptr) split.load({{&image, 1}}, fields);
+    ++counts[index != nullptr ? index->label(image) : *loaded_label];
   }
   const auto [fewest, most] =
       std::ranges::minmax_element(counts, {}, [](const auto& entry) { return entry.second; });
@@ -73,22 +67,22 @@ void count_classes(Split& split, const photos::Index* index, Batch& batch, Split
 }
 
 // Drives the split as a run does, with a step that takes no time.
-void time_loader(Split& split, bool is_training, const std::vector<bool>& is_bad, Batch& batch,
-                 const CheckOptions& options, SplitFindings& found) {
+void time_loader(Split& split, bool is_training, const std::vector<bool>& is_bad,
+                 MemorySplit& batch, const CheckOptions& options, SplitFindings& found) {
   Sampler sampler({.batch = split.size()}, split.size(), split.size(), options.data.seed);
   std::vector<int64_t> order;
   for (const int64_t index : sampler.indices(0, 0)) {
     if (std::ssize(order) < options.timed_images && !is_bad[index]) order.push_back(index);
   }
   if (order.empty()) return;
-  const size_t size = batch.labels.size();
+  const size_t size = batch.size();
   const auto request = [&](size_t first) {
     return BatchRequest{std::span(order).subspan(first, std::min(size, order.size() - first)), 0,
                         is_training};
   };
   const double start = now_seconds();
   for (size_t first = 0; first < order.size(); first += size) {
-    split.load(request(first), batch.labels.data(), batch.pixels.data());
+    split.load(request(first), batch.addresses());
     if (first + size < order.size()) split.prefetch(request(first + size));
     options.progress("timing", std::min(first + size, order.size()), std::ssize(order));
   }
@@ -103,14 +97,16 @@ DataFindings check_dataset(const std::filesystem::path& path, const CheckOptions
   tolerant.skip_bad_images = true;  // So that all are listed, not just the first.
   const double start = now_seconds();
   const Dataset data = open_dataset(path, tolerant);
-  DataFindings findings{data.name, data.image, 0, data.digest, now_seconds() - start};
-  const photos::Tree tree = data.photos ? *data.photos : photos::Tree{};
+  const auto& info = std::get<ImageInfo>(data.info);
+  DataFindings findings{data.name, info.size, 0, data.digest, now_seconds() - start};
+  const photos::Tree tree = info.photos ? *info.photos : photos::Tree{};
   findings.stray_files = tree.strays.count;
   findings.stray_examples = tree.strays.examples;
   findings.warnings = tree.warnings;
   findings.classes = std::ssize(tree.classes);
 
-  Batch batch(data, options.batch_size);
+  const int64_t most = kMaxBatchBytes / info.fields()[ImageInfo::kPixels].bytes;
+  MemorySplit batch(info.fields(), std::clamp<int64_t>(most, 1, options.batch_size));
   for (const bool is_training : {true, false}) {
     Split* split = (is_training ? data.train : data.evaluation).get();
     if (split == nullptr) continue;

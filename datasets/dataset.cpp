@@ -6,8 +6,8 @@
 #include "base/random.h"
 #include "datasets/images/cifar.h"
 #include "datasets/images/idx.h"
-#include "datasets/images/memory_split.h"
 #include "datasets/images/photos/folder.h"
+#include "datasets/memory_split.h"
 
 namespace trainbench {
 namespace {
@@ -17,28 +17,29 @@ namespace fs = std::filesystem;
 // Made on demand, so that a batch too large for memory is refused before any of it exists.
 class SyntheticSplit final : public Split {
  public:
-  SyntheticSplit(const Dataset& shape, uint64_t seed, int64_t first_image, int64_t images)
-      : bytes_(shape.image.elements()),
-        classes_(shape.classes),
+  SyntheticSplit(const ImageInfo& info, uint64_t seed, int64_t first_image, int64_t images)
+      : info_(info),
         random_(Random(seed).fork(kSyntheticStream)),
         first_(first_image),
         count_(images) {}
 
   [[nodiscard]] int64_t size() const override { return count_; }
-  void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) override {
-    for (int64_t image = 0; image < std::ssize(request.indices); ++image, pixels += bytes_) {
+  void load(const BatchRequest& request, std::span<std::byte* const> fields) override {
+    auto* labels = reinterpret_cast<int32_t*>(fields[ImageInfo::kLabels]);
+    std::byte* pixels = fields[ImageInfo::kPixels];
+    const int64_t bytes = info_.size.elements();
+    for (int64_t image = 0; image < std::ssize(request.indices); ++image, pixels += bytes) {
       Random random = random_.fork(first_ + image);
-      labels[image] = static_cast<int32_t>(random.below(classes_));
-      for (int64_t done = 0; done < bytes_; done += 8) {
+      labels[image] = static_cast<int32_t>(random.below(info_.classes));
+      for (int64_t done = 0; done < bytes; done += 8) {
         const uint64_t bits = random.next();
-        std::memcpy(pixels + done, &bits, std::min<int64_t>(8, bytes_ - done));
+        std::memcpy(pixels + done, &bits, std::min<int64_t>(8, bytes - done));
       }
     }
   }
 
  private:
-  int64_t bytes_;
-  int64_t classes_;
+  ImageInfo info_;
   Random random_;
   int64_t first_;
   int64_t count_;
@@ -60,11 +61,8 @@ Dataset open_safetensors_batch(const std::string& path, const DataOptions& optio
   if (std::ssize(labels) != dims[0]) {
     throw InputError("{}: has {} images but {} labels", path, dims[0], labels.size());
   }
-  Dataset dataset{.name = "safetensors",
-                  .image = {dims[2], dims[3], dims[1]},
-                  .classes = options.asked_classes.value_or(options.classes),
-                  .has_float_pixels = true,
-                  .is_shuffled = false};
+  const ImageInfo info{
+      {dims[2], dims[3], dims[1]}, options.asked_classes.value_or(options.classes), true};
   const size_t area = dims[2] * dims[3];
   const size_t channels = dims[1];
   std::string pixels(planes.size() * sizeof(float), '\0');
@@ -74,10 +72,12 @@ Dataset open_safetensors_batch(const std::string& path, const DataOptions& optio
     std::memcpy(&pixels[place * sizeof(float)], &planes[i], sizeof(float));
   }
   const auto split = std::make_shared<MemorySplit>(
-      std::move(pixels), checked_labels(path, std::span(labels), dataset.classes));
-  dataset.digest = split->digest();
-  dataset.train = split;
-  return dataset;
+      std::move(pixels), checked_labels(path, std::span(labels), info.classes));
+  return {.name = "safetensors",
+          .info = info,
+          .is_shuffled = false,
+          .digest = split->digest(),
+          .train = split};
 }
 
 const char* advice_for(const fs::path& folder) {
@@ -107,20 +107,31 @@ Dataset recognise(const fs::path& path, const DataOptions& options) {
 
 }  // namespace
 
+std::vector<DataField> ImageInfo::fields() const {
+  return {{"pixels",
+           {size.height, size.width, size.channels},
+           size.elements() * (has_float_pixels ? 4 : 1)},
+          {"labels", {}, sizeof(int32_t)}};
+}
+
+std::vector<DataField> Dataset::fields() const {
+  return std::visit([](const auto& each) { return each.fields(); }, info);
+}
+
 Dataset synthetic_dataset(const DataOptions& options, int64_t first, int64_t count) {
-  Dataset dataset{.name = "synthetic",
-                  .image = options.image,
-                  .classes = options.asked_classes.value_or(options.classes),
-                  .is_shuffled = false,
-                  .is_synthetic = true};
-  if (options.asked_size) dataset.image.height = dataset.image.width = *options.asked_size;
-  dataset.train = std::make_shared<SyntheticSplit>(dataset, options.seed, first, count);
-  return dataset;
+  ImageInfo info{options.image, options.asked_classes.value_or(options.classes)};
+  if (options.asked_size) info.size.height = info.size.width = *options.asked_size;
+  const auto split = std::make_shared<SyntheticSplit>(info, options.seed, first, count);
+  return {.name = "synthetic",
+          .info = info,
+          .is_shuffled = false,
+          .is_synthetic = true,
+          .train = split};
 }
 
 Dataset open_dataset(const fs::path& path, const DataOptions& options) {
   Dataset dataset = recognise(path, options);
-  const ImageSize& size = dataset.image;
+  const ImageSize& size = std::get<ImageInfo>(dataset.info).size;
   if (std::max(size.height, size.width) > kMaxImageSide) {
     throw InputError("{}: images of {}x{} are past the limit of {} pixels a side", path.string(),
                      size.height, size.width, kMaxImageSide);

@@ -1,4 +1,4 @@
-// Labelled images on the host, whatever their source.
+// Samples on the host, as named fields, whatever their source.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace trainbench {
@@ -24,7 +25,28 @@ struct ImageSize {
   bool operator==(const ImageSize&) const = default;
 };
 
-// The images of one step on one rank.
+// One of the arrays that make up a sample. A program's inputs are matched to these by name.
+struct DataField {
+  std::string name;
+  std::vector<int64_t> dims;  // Of one sample, as are the bytes.
+  int64_t bytes;
+};
+
+struct ImageInfo {
+  enum : uint8_t { kPixels, kLabels };  // The order of fields(). A label is an int32_t.
+
+  ImageSize size;
+  int64_t classes = 0;
+  bool has_float_pixels = false;               // Floats are fed as they are; bytes are normalised.
+  std::shared_ptr<const photos::Tree> photos;  // The files behind the splits, if they are photos.
+
+  [[nodiscard]] std::vector<DataField> fields() const;
+};
+
+// What kind of samples a data set holds, and their sizes.
+using DataInfo = std::variant<ImageInfo>;
+
+// The samples of one step on one rank.
 struct BatchRequest {
   std::span<const int64_t> indices;
   int64_t epoch = 0;      // Seeds the augmentation, along with each index.
@@ -43,14 +65,11 @@ struct SkippedImages {
 
 class Split {
  public:
-  Split() = default;
-  Split(const Split&) = delete;
-  Split& operator=(const Split&) = delete;
   virtual ~Split() = default;
 
   [[nodiscard]] virtual int64_t size() const = 0;
-  // Writes a label, and pixels as rows x columns x channels, for each index.
-  virtual void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) = 0;
+  // Writes each of the data set's fields, one sample after another, at its address in `fields`.
+  virtual void load(const BatchRequest& request, std::span<std::byte* const> fields) = 0;
   // Says what the next load() will ask for, so that slow work can run beside the step.
   // The indices are valid only during the call.
   virtual void prefetch(const BatchRequest& /*request*/) {}
@@ -60,15 +79,14 @@ class Split {
 
 struct Dataset {
   std::string name;  // For the record: never a path.
-  ImageSize image;
-  int64_t classes = 0;
-  bool has_float_pixels = false;  // Floats are fed as they are; bytes are normalised.
+  DataInfo info;
   bool is_shuffled = true;
   bool is_synthetic = false;  // `train` is this rank's one batch, and repeats.
   uint32_t digest = 0;        // Of the contents, so that ranks can tell whether they agree.
   std::shared_ptr<Split> train;
-  std::shared_ptr<Split> evaluation;           // Either may be null.
-  std::shared_ptr<const photos::Tree> photos;  // The files behind the splits, if they are photos.
+  std::shared_ptr<Split> evaluation;  // Either may be null.
+
+  [[nodiscard]] std::vector<DataField> fields() const;
 };
 
 struct DataOptions {

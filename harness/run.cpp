@@ -12,10 +12,12 @@
 #include "base/text/console.h"
 #include "datasets/images/photos/tree.h"
 #include "graph/compiler/fusion/fold.h"
+#include "harness/capture/recorder.h"
 #include "harness/measure/assessment.h"
 #include "harness/measure/inference.h"
 #include "harness/measure/profile.h"
-#include "harness/state/weights_file.h"
+#include "harness/measure/progress_reporter.h"
+#include "harness/state/emergency_checkpoint.h"
 #include "harness/tuning/tuner.h"
 
 namespace trainbench {
@@ -47,9 +49,9 @@ RunPlan& make_plan(Session& session, const RunOptions& options, const Device& de
   RunPlan* plan = nullptr;
   world.run_and_share_errors(
       [&] { plan = &session.keep<RunPlan>(resolve(options, device, world)); });
-  if (world.is_root() && plan->data.set.photos) {
-    for (const std::string& warning : plan->data.set.photos->warnings)
-      print_diagnostic("note", warning);
+  const auto* images = std::get_if<ImageInfo>(&plan->data.set.info);
+  if (world.is_root() && images != nullptr && images->photos) {
+    for (const std::string& warning : images->photos->warnings) print_diagnostic("note", warning);
   }
   session.journal.edit([&](Record& record) {
     record.workload.update(plan->fields(kWorkload));
@@ -113,13 +115,14 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   world.run_and_share_errors([&] { prepare_outputs(options, world); });
   Device& device = open_device(session, options.device);
   RunPlan& plan = make_plan(session, options, device);
-  std::optional<Checkpoints> checkpoints;
-  if (!plan.files.checkpoint.empty()) checkpoints.emplace(world, plan);
+  std::unique_ptr<Checkpoints> checkpoints;
+  if (!plan.files.checkpoint.empty()) checkpoints = std::make_unique<Checkpoints>(world, plan);
   StoredWeights stored;
-  std::optional<TensorRecorder> recorder;
+  std::unique_ptr<TensorRecorder> recorder;
   world.run_and_share_errors([&] {
     if (world.is_root()) stored = starting_weights(plan);
-    if (plan.capture) recorder.emplace(plan, checkpoints && checkpoints->resumes());
+    if (plan.capture)
+      recorder = std::make_unique<TensorRecorder>(plan, checkpoints && checkpoints->resumes());
   });
 
   bar.say("preparing");
@@ -129,7 +132,8 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   world.run_and_share_errors([&] {
     trainer = &session.keep<Trainer>(
         *device.backend, device.communicator.get(), plan.network, plan.layout,
-        TrainerOptions{plan.compile_options(), step_kinds(plan), Tuning::kOff, device.sharers});
+        TrainerOptions{plan.compile_options(), step_kinds(plan), plan.data.set.fields(),
+                       Tuning::kOff, device.sharers});
   });
   ModelMemory& memory = trainer->memory();
   share_weights(world, plan, memory, std::move(stored.weights));
@@ -147,11 +151,20 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   if (checkpoints) start = checkpoints->restore(memory).value_or(start);
   const StepCount& timed = plan.length.timed;
   const int64_t total_steps = (timed.is_fixed() ? 0 : start.steps) + timed.at(step_seconds);
-  ProgressReporter reporter(session, plan, memory, bar, log, total_steps);
-  const Measurement measured =
-      measure({session, plan, device, *trainer, steps, monitor, reporter,
-               checkpoints ? &*checkpoints : nullptr, recorder ? &*recorder : nullptr},
-              start, total_steps);
+  std::unique_ptr<ProgressReporter> reporter;
+  std::unique_ptr<EmergencyCheckpoint> emergency;
+  if (world.is_root())
+    reporter = std::make_unique<ProgressReporter>(session.journal, plan, bar, log, total_steps);
+  if (world.is_root() && checkpoints)
+    emergency =
+        std::make_unique<EmergencyCheckpoint>(*checkpoints, memory, device.traits.is_asynchronous);
+  // The monitor closes its window before a checkpoint is written, and a run that must stop does so
+  // before the recorder starts on a step.
+  std::vector<LoopListener*> listeners{&monitor, emergency.get(), recorder.get(), checkpoints.get(),
+                                       reporter.get()};
+  std::erase(listeners, nullptr);
+  const Measurement measured = measure(steps, start, total_steps, listeners);
+  emergency.reset();
   bar.clear();
 
   liveness().begin("reporting");

@@ -5,8 +5,8 @@
 
 #include "base/liveness.h"
 #include "base/system/files.h"
-#include "datasets/images/memory_split.h"
 #include "datasets/images/photos/listing.h"
+#include "datasets/memory_split.h"
 
 namespace trainbench {
 namespace {
@@ -29,6 +29,7 @@ fs::path find_file(const fs::path& folder, const std::string& name) {
 
 std::shared_ptr<MemorySplit> read_split(const fs::path& folder,
                                         const std::vector<std::string>& names, Dataset& dataset) {
+  const int64_t classes = std::min(std::get<ImageInfo>(dataset.info).classes, kClasses);
   CifarImages images;
   std::string missing;
   for (const std::string& name : names) {
@@ -40,11 +41,11 @@ std::shared_ptr<MemorySplit> read_split(const fs::path& folder,
     if (!missing.empty()) throw InputError("{}: {} is missing", folder.string(), missing);
     std::error_code error;
     if (fs::is_other(path, error)) throw InputError("{}: not a regular file", path.string());
-    parse_cifar(path, read_file(path, kMaxCifarBytes), std::min(dataset.classes, kClasses), images);
+    parse_cifar(path, read_file(path, kMaxCifarBytes), classes, images);
     liveness().tick();
   }
   if (images.labels.empty()) return nullptr;
-  auto split = std::make_shared<MemorySplit>(std::move(images.pixels), std::move(images.labels));
+  auto split = std::make_shared<MemorySplit>(std::move(images.pixels), images.labels);
   dataset.digest = digest(std::array{split->digest()}, dataset.digest);
   return split;
 }
@@ -78,8 +79,7 @@ void parse_cifar(const std::string& name, std::string_view contents, int64_t cla
 
 std::optional<Dataset> open_cifar_folder(const fs::path& folder, const DataOptions& options) {
   for (const fs::path& place : {folder, folder / "cifar-10-batches-bin"}) {
-    Dataset dataset{.image = {kSide, kSide, 3},
-                    .classes = options.asked_classes.value_or(kClasses)};
+    Dataset dataset{.info = ImageInfo{{kSide, kSide, 3}, options.asked_classes.value_or(kClasses)}};
     dataset.train = read_split(place,
                                {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin",
                                 "data_batch_4.bin", "data_batch_5.bin"},

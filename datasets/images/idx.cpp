@@ -5,8 +5,8 @@
 #include <cctype>
 
 #include "base/system/files.h"
-#include "datasets/images/memory_split.h"
 #include "datasets/inflater.h"
+#include "datasets/memory_split.h"
 
 namespace trainbench {
 namespace {
@@ -74,17 +74,18 @@ std::shared_ptr<MemorySplit> read_split(const fs::path& folder, const std::strin
     throw InputError("{}: has {} images, but {} has {} labels", images_path.string(),
                      images.dims[0], labels_path.filename().string(), labels.dims[0]);
   }
+  auto& info = std::get<ImageInfo>(dataset.info);
   const ImageSize size{images.dims[1], images.dims[2], 1};
-  if (dataset.image.channels != 0 && size != dataset.image) {
+  if (info.size.channels != 0 && size != info.size) {
     throw InputError("{}: its images are {}x{}, but the training images are {}x{}",
-                     images_path.string(), size.height, size.width, dataset.image.height,
-                     dataset.image.width);
+                     images_path.string(), size.height, size.width, info.size.height,
+                     info.size.width);
   }
-  dataset.image = size;
+  info.size = size;
   const std::span values(reinterpret_cast<const uint8_t*>(labels.values.data()),
                          labels.values.size());
   auto split = std::make_shared<MemorySplit>(std::move(images.values),
-                                             checked_labels(labels_path, values, dataset.classes));
+                                             checked_labels(labels_path, values, info.classes));
   dataset.digest = digest(std::array{split->digest()}, dataset.digest);
   return split;
 }
@@ -130,7 +131,7 @@ std::optional<Dataset> open_idx_folder(const fs::path& folder, const DataOptions
   // torchvision keeps its downloads in NAME/raw.
   for (const char* inside : {"", "MNIST/raw", "FashionMNIST/raw", "raw"}) {
     const fs::path place = *inside == '\0' ? folder : folder / inside;
-    Dataset dataset{.classes = options.asked_classes.value_or(options.classes)};
+    Dataset dataset{.info = ImageInfo{{}, options.asked_classes.value_or(options.classes)}};
     dataset.train = read_split(place, "train", dataset);
     dataset.evaluation = read_split(place, "t10k", dataset);
     if (!dataset.train && !dataset.evaluation) continue;

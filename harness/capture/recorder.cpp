@@ -8,80 +8,11 @@
 namespace trainbench {
 namespace {
 
-constexpr const char* kImages = "input/images";
-constexpr const char* kLabels = "input/labels";
-
 bool is_read_first(Region region) {
   return region == Region::kWeights || region == Region::kStatistics;
 }
 
 }  // namespace
-
-// The tensors of one step on one rank.
-class TensorRecorder::Snapshot {
- public:
-  Snapshot(const RunPlan& plan, ModelMemory& memory, int64_t step)
-      : plan_(plan), memory_(memory), step_(step), before_(memory.state()) {}
-
-  void take(const Source& source, const Program& program, int64_t images) {
-    Strings reductions;
-    bool is_whole = false;
-    for (const Collection* collection : source.collections) {
-      if (!collection->saves(step_, plan_.data.sharding.rank)) continue;
-      is_whole = is_whole || collection->reductions.empty() || collection->keeps_tensors;
-      reductions.insert(reductions.end(), collection->reductions.begin(),
-                        collection->reductions.end());
-    }
-    if ((!is_whole && reductions.empty()) || (source.parameter == nullptr && images == 0)) return;
-    auto [dims, values] = read(source, program, images);
-    if (is_whole || dims.empty()) order_.push_back(source.name);
-    for (const std::string& reduction : reduction_names()) {
-      if (dims.empty() || !includes(reductions, reduction)) continue;
-      file_.add(order_.emplace_back(fmt::format("{}:{}", source.name, reduction)), {},
-                std::vector{static_cast<float>(reduce(reduction, values))});
-    }
-    if (is_whole || dims.empty()) file_.add(source.name, dims, std::move(values));
-  }
-
-  void write(const std::string& folder) {
-    if (order_.empty()) return;
-    const auto is_input = [](const std::string& name) { return name.starts_with("input/"); };
-    std::ranges::stable_partition(order_, is_input);
-    write_captured_step(folder, plan_.data.sharding.rank, step_, order_, file_);
-  }
-
- private:
-  std::pair<std::vector<int64_t>, std::vector<float>> read(const Source& source,
-                                                           const Program& program, int64_t images) {
-    if (source.name == kLabels)
-      return {{images}, memory_.read(program.tensors[program.inputs.at("labels")])};
-    if (source.name == kImages) {
-      const ImageSize& size = plan_.data.set.image;
-      return {{images, size.height, size.width, size.channels},
-              memory_.read(program.tensors[program.inputs.at("pixels")])};
-    }
-    if (source.parameter == nullptr) {
-      return {{},
-              {static_cast<float>((memory_.state().loss_sum - before_.loss_sum) /
-                                  static_cast<double>(images))}};
-    }
-    std::vector<float>& flat = regions_[source.region];
-    if (flat.empty()) flat = memory_.read(source.region);
-    std::vector<float> values = source.parameter->load(flat);
-    if (source.region == Region::kGradients) {
-      for (float& value : values) value /= before_.loss_scale;
-    }
-    return {source.parameter->dims, std::move(values)};
-  }
-
-  const RunPlan& plan_;
-  ModelMemory& memory_;
-  int64_t step_;
-  StepState before_;
-  std::map<Region, std::vector<float>> regions_;
-  Strings order_;
-  TensorFile file_;
-};
 
 TensorRecorder::TensorRecorder(const RunPlan& plan, bool resumes)
     : capture_(*plan.capture), plan_(plan) {
@@ -102,14 +33,12 @@ TensorRecorder::TensorRecorder(const RunPlan& plan, bool resumes)
   if (!resumes && !index_capture(capture_.folder).empty())
     throw InputError("{} holds an earlier run's tensors; give another folder, or remove it",
                      capture_.folder);
-  const auto is_saver = [&](const Collection& each) {
-    return plan.data.sharding.rank == 0 || each.has_all_workers;
-  };
+  const auto is_saver = [&](const Collection& each) { return rank_ == 0 || each.has_all_workers; };
   if (std::ranges::none_of(capture_.collections, is_saver)) return;
-  const auto own = std::filesystem::path(capture_.folder) / worker_name(plan.data.sharding.rank);
+  const auto own = std::filesystem::path(capture_.folder) / worker_name(rank_);
   make_folder(own);
   require_writable(own / "step");
-  if (plan.data.sharding.rank != 0) return;
+  if (rank_ != 0) return;
   for (const std::string& note : capture_.notes) print_diagnostic("note", note);
 }
 
@@ -122,7 +51,11 @@ void TensorRecorder::add(Source source) {
 
 void TensorRecorder::list_sources() {
   const std::vector<Parameter>& backwards = plan_.layout.parameters();
-  for (const char* name : {kImages, kLabels}) add({name, "inputs", Region::kInput});
+  for (const DataField& field : fields_) {
+    const std::string name =
+        field.name == "pixels" ? "images" : field.name;  // As captures store it.
+    add({"input/" + name, "inputs", Region::kInput, nullptr, &field});
+  }
   for (size_t i = backwards.size(); i-- > 0;) {
     const Parameter& p = backwards[i];
     if (p.is_trained()) {
@@ -143,25 +76,70 @@ void TensorRecorder::list_sources() {
   }
 }
 
-void TensorRecorder::run(Trainer& trainer, const Step& step, int64_t number) {
-  const auto is_due = [&](const Collection& each) {
-    return each.saves(number, plan_.data.sharding.rank);
-  };
-  if (std::ranges::none_of(capture_.collections, is_due)) {
-    trainer.run(step);
-    return;
-  }
-  const int64_t images = std::ssize(step.images.indices);
-  const Program& program = trainer.program({images, step.training});
-  Snapshot snapshot(plan_, trainer.memory(), number);
+void TensorRecorder::before_step(const LoopState& loop, Step& step) {
+  const auto is_due = [&](const Collection& each) { return each.saves(loop.step(), rank_); };
+  if (std::ranges::none_of(capture_.collections, is_due)) return;
+  snapshot_.emplace(
+      Snapshot{loop.trainer, step.kind(), loop.step(), loop.trainer.memory().state()});
   for (const Source& source : sources_) {
-    if (is_read_first(source.region)) snapshot.take(source, program, images);
+    if (is_read_first(source.region)) take(source);
   }
-  trainer.run(step);
+}
+
+void TensorRecorder::after_step(const LoopState& /*loop*/) {
+  if (!snapshot_) return;
   for (const Source& source : sources_) {
-    if (!is_read_first(source.region)) snapshot.take(source, program, images);
+    if (!is_read_first(source.region)) take(source);
   }
-  snapshot.write(capture_.folder);
+  Strings& order = snapshot_->order;
+  std::ranges::stable_partition(order, [](const auto& name) { return name.starts_with("input/"); });
+  if (!order.empty())
+    write_captured_step(capture_.folder, rank_, snapshot_->step, order, snapshot_->file);
+  snapshot_.reset();
+}
+
+void TensorRecorder::take(const Source& source) {
+  Snapshot& snapshot = *snapshot_;
+  Strings reductions;
+  bool is_whole = false;
+  for (const Collection* collection : source.collections) {
+    if (!collection->saves(snapshot.step, rank_)) continue;
+    is_whole = is_whole || collection->reductions.empty() || collection->keeps_tensors;
+    std::ranges::copy(collection->reductions, std::back_inserter(reductions));
+  }
+  if (!is_whole && reductions.empty()) return;
+  if (source.parameter == nullptr && snapshot.kind.batch == 0) return;
+  std::vector<int64_t> dims;
+  if (source.parameter != nullptr) dims = source.parameter->dims;
+  if (source.field != nullptr) {
+    dims = source.field->dims;
+    dims.insert(dims.begin(), snapshot.kind.batch);
+  }
+  const std::vector<float> values = read(source);
+  if (is_whole || dims.empty())
+    snapshot.file.add(snapshot.order.emplace_back(source.name), dims, values);
+  for (const std::string& reduction : reduction_names()) {
+    if (dims.empty() || !includes(reductions, reduction)) continue;
+    snapshot.file.add(snapshot.order.emplace_back(source.name + ":" + reduction), {},
+                      std::vector{static_cast<float>(reduce(reduction, values))});
+  }
+}
+
+std::vector<float> TensorRecorder::read(const Source& source) {
+  Snapshot& snapshot = *snapshot_;
+  if (source.field != nullptr) return snapshot.trainer.read(snapshot.kind, source.field->name);
+  const ModelMemory& memory = snapshot.trainer.memory();
+  if (source.parameter == nullptr) {
+    const double loss_sum = memory.state().loss_sum - snapshot.before.loss_sum;
+    return {static_cast<float>(loss_sum / static_cast<double>(snapshot.kind.batch))};
+  }
+  std::vector<float>& flat = snapshot.regions[source.region];
+  if (flat.empty()) flat = memory.read(source.region);
+  std::vector<float> values = source.parameter->load(flat);
+  if (source.region == Region::kGradients) {
+    for (float& value : values) value /= snapshot.before.loss_scale;
+  }
+  return values;
 }
 
 }  // namespace trainbench

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <array>
-
-#include "base/text/text.h"
+#include <condition_variable>
 
 namespace trainbench {
 namespace {
 
+constexpr std::chrono::milliseconds kSampleInterval{500};
 // NVML comes with the driver, and some toolkits lack its header, so its values are stated here.
 constexpr int kSuccess = 0;
 constexpr int kNotSupported = 3;
@@ -77,21 +77,13 @@ GpuMonitor::GpuMonitor(std::string uuid, int sharers) : uuid_(std::move(uuid)), 
   if (uuid_.empty()) return;
   device_ = query<void*>("nvmlDeviceGetHandleByUUID", uuid_.c_str()).value_or(nullptr);
   if (device_ == nullptr) return;
-  thread_ = std::thread([this] {
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    std::condition_variable_any wake;
     std::unique_lock lock(mutex_);
-    while (!wake_.wait_for(lock, std::chrono::milliseconds(500), [this] { return is_stopping_; })) {
+    while (!wake.wait_for(lock, stop, kSampleInterval, [&] { return stop.stop_requested(); })) {
       if (is_open_) sample();
     }
   });
-}
-
-GpuMonitor::~GpuMonitor() {
-  {
-    const std::scoped_lock lock(mutex_);
-    is_stopping_ = true;
-  }
-  wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
 }
 
 void GpuMonitor::open_window() {

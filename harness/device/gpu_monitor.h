@@ -1,13 +1,11 @@
 // Watches a GPU through NVML while the timed window is open.
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <thread>
 
-#include "base/system/libraries.h"
-#include "results/record/record.h"
+#include "harness/measure/loop.h"
 
 namespace trainbench {
 
@@ -21,16 +19,15 @@ struct GpuReadings {
   std::vector<Problem> problems;
 };
 
-class GpuMonitor {
+class GpuMonitor final : public LoopListener {
  public:
   // `sharers` is how many of the GPU's processes are this job's. An empty `uuid` watches nothing.
   GpuMonitor(std::string uuid, int sharers);
-  GpuMonitor(const GpuMonitor&) = delete;
-  GpuMonitor& operator=(const GpuMonitor&) = delete;
-  ~GpuMonitor();
 
   void open_window();
   void close_window();
+  void window_opens(const LoopState& /*loop*/) override { open_window(); }
+  void window_closes(const LoopState& /*loop*/) override { close_window(); }
   [[nodiscard]] GpuReadings readings();
 
  private:
@@ -44,9 +41,7 @@ class GpuMonitor {
   unsigned sharers_;
   void* device_ = nullptr;
   std::mutex mutex_;
-  std::condition_variable wake_;
   bool is_open_ = false;
-  bool is_stopping_ = false;
   Mean clock_mhz_;
   Mean power_milliwatts_;
   std::optional<uint64_t> opening_millijoules_;
@@ -55,7 +50,7 @@ class GpuMonitor {
   int slowdown_samples_ = 0;
   unsigned most_processes_ = 0;
   std::map<std::string, std::string> unseen_;  // Each check that could not be made, and why.
-  std::thread thread_;
+  std::jthread thread_;                        // Last, so that it stops first.
 };
 
 }  // namespace trainbench

@@ -1,6 +1,7 @@
 // Turns a measurement into a record's metrics and problems.
 #pragma once
 
+#include "harness/device/gpu_monitor.h"
 #include "harness/measure/loop.h"
 
 namespace trainbench {

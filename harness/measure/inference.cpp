@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/liveness.h"
+#include "datasets/memory_split.h"
 #include "harness/measure/timing.h"
 #include "harness/state/tensor_file.h"
 #include "results/record/metrics.h"
@@ -14,32 +15,6 @@ namespace {
 constexpr int64_t kFewestLatencySamples = 3;
 constexpr int64_t kMostLatencySamples = 1000;
 constexpr double kLatencySeconds = 2;  // For each batch size.
-
-// Decoded once, since reading and decoding are no part of a model's latency.
-class HeldBatch final : public Split {
- public:
-  explicit HeldBatch(const RunPlan& plan)
-      : image_bytes_(plan.data.set.image.elements() * size_of(plan.task.pixels.type)),
-        labels_(plan.data.sharding.batch),
-        pixels_(labels_.size() * image_bytes_) {
-    for (int64_t i = 0; i < plan.data.sharding.batch; ++i)
-      indices.push_back(i % plan.data.timed_split->size());
-    plan.data.timed_split->load({indices}, labels_.data(), pixels_.data());
-  }
-
-  [[nodiscard]] int64_t size() const override { return std::ssize(labels_); }
-  void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) override {
-    std::copy_n(labels_.begin(), request.indices.size(), labels);
-    std::copy_n(pixels_.begin(), request.indices.size() * image_bytes_, pixels);
-  }
-
-  std::vector<int64_t> indices;
-
- private:
-  size_t image_bytes_;
-  std::vector<int32_t> labels_;
-  std::vector<std::byte> pixels_;
-};
 
 // Every rank's values, one after another.
 void append_gathered(const World& world, std::span<const float> own, std::vector<float>& all) {
@@ -66,12 +41,17 @@ std::vector<int64_t> latency_batches(const RunPlan& plan) {
 Metrics measure_latencies(const RunPlan& plan, Device& device, Trainer& trainer,
                           int64_t timed_steps) {
   liveness().begin("measuring latency");
-  HeldBatch held(plan);
+  const DataPlan& data = plan.data;
+  // Loaded once, since reading and decoding are no part of a model's latency.
+  MemorySplit held(data.set.fields(), data.sharding.batch);
+  std::vector<int64_t> indices;
+  for (int64_t i = 0; i < held.size(); ++i) indices.push_back(i % data.timed_split->size());
+  data.timed_split->load({indices}, held.addresses());
   Metrics metrics;
   for (const int64_t batch : latency_batches(plan)) {
     const Step step{.training = false,
                     .split = &held,
-                    .images = {std::span(held.indices).first(batch)},
+                    .batch = {std::span(indices).first(batch)},
                     .may_replay = true};
     const auto time_one = [&] {
       const double start = now_seconds();
@@ -108,16 +88,14 @@ void write_predictions(World& world, const RunPlan& plan, Trainer& trainer, int6
     const int64_t count = sampler.count(position);
     trainer.run({.training = false,
                  .split = plan.data.timed_split,
-                 .images = {sampler.indices(0, position)}});
+                 .batch = {sampler.indices(0, position)}});
     std::vector<float> own_logits;
     std::vector<float> own_labels;
     if (count > 0) {
-      const Program& program = trainer.program({count, false});
-      const std::vector<float> padded =
-          trainer.memory().read(program.tensors[program.outputs.at("logits")]);
+      const std::vector<float> padded = trainer.read({count, false}, "logits");
       for (auto row = padded.begin(); row != padded.end(); row += std::ssize(padded) / count)
         own_logits.insert(own_logits.end(), row, row + plan.task.classes);
-      own_labels = trainer.memory().read(program.tensors[program.inputs.at("labels")]);
+      own_labels = trainer.read({count, false}, "labels");
     }
     append_gathered(world, own_logits, logits);
     append_gathered(world, own_labels, labels);

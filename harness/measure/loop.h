@@ -1,20 +1,25 @@
-// The timed epochs, with evaluation and checkpoints between them, on one rank.
+// The timed epochs, with evaluation between them, on one rank.
 #pragma once
 
-#include "harness/capture/recorder.h"
-#include "harness/device/gpu_monitor.h"
-#include "harness/measure/progress_reporter.h"
 #include "harness/measure/timing.h"
-#include "harness/state/emergency_checkpoint.h"
+#include "harness/step/score.h"
 #include "harness/step/steps.h"
 
 namespace trainbench {
+
+// How far training has come. Order, augmentation, dropout and rate all follow from the step.
+struct Progress {
+  int64_t steps = 0;
+  double seconds = 0;           // Training and evaluation, over all launches.
+  Score epoch;                  // Of the epoch that the last step was in.
+  int64_t earlier_batches = 0;  // Seen by the weights that the first launch started from.
+};
 
 // Times and counts are this launch's alone, also when it resumed another's work.
 struct Measurement {
   int64_t steps = 0;
   double images = 0;
-  double seconds = 0;                 // The timed window: without evaluation and checkpoints.
+  double seconds = 0;                 // The timed windows: without evaluation and checkpoints.
   std::vector<double> epoch_seconds;  // Of the whole ones.
   StepTimes step_times;
   PhaseSeconds phase_seconds{};  // This rank's.
@@ -24,20 +29,39 @@ struct Measurement {
   bool has_reached_target = false;
 };
 
-// The last two may be null.
-struct LoopParts {
-  Session& session;
-  const RunPlan& plan;
-  Device& device;
+// Timed steps that nothing interrupts. The counts are of those that have been queued so far.
+struct TimedWindow {
+  int64_t length = 0;
+  int64_t steps = 0;
+  int64_t images = 0;  // Of all ranks.
+  int64_t own_images = 0;
+  double opened_at = 0;
+  double seconds = 0;
+};
+
+struct LoopState {
   Trainer& trainer;
-  Steps& steps;
-  GpuMonitor& monitor;
-  ProgressReporter& reporter;
-  const Checkpoints* checkpoints;
-  TensorRecorder* recorder;
+  Measurement measured;  // Of the windows that have closed.
+  TimedWindow window;
+
+  [[nodiscard]] int64_t step() const { return measured.progress.steps + window.steps; }
+};
+
+// Only before_step and after_step are timed.
+class LoopListener {
+ public:
+  virtual ~LoopListener() = default;
+  virtual void window_opens(const LoopState& /*loop*/) {}
+  virtual void before_step(const LoopState& /*loop*/, Step& /*step*/) {}  // May set its observer.
+  virtual void after_step(const LoopState& /*loop*/) {}
+  virtual void window_closes(const LoopState& /*loop*/) {}
+  virtual void epoch_ends(const Measurement& /*measured*/) {}  // Only a whole training epoch.
+  virtual void before_evaluation_step(int64_t /*position*/) {}
+  virtual void evaluated(const Score& /*score*/) {}
 };
 
 // Stops early at the target accuracy, and at a loss that is not finite.
-Measurement measure(const LoopParts& parts, const Progress& start, int64_t total_steps);
+Measurement measure(Steps& steps, const Progress& start, int64_t total_steps,
+                    std::span<LoopListener* const> listeners);
 
 }  // namespace trainbench

@@ -133,13 +133,13 @@ Execution plan_execution(const SpeedOptions& speed, const Device& device) {
           .tuning_cache = speed.tuning_cache};
 }
 
-Task task_for(const Dataset& data, const Model& model, double label_smoothing) {
+Task task_for(const ImageInfo& data, const Model& model, double label_smoothing) {
   PixelFormat format{data.has_float_pixels ? DataType::kF32 : DataType::kU8};
   for (size_t colour = 0; colour < model.mean.size() && !data.has_float_pixels; ++colour) {
     format.scale.at(colour) = 1 / (255 * model.deviation.at(colour));
     format.shift.at(colour) = -model.mean.at(colour) / model.deviation.at(colour);
   }
-  return {{1, data.image.height, data.image.width, data.image.channels},
+  return {{1, data.size.height, data.size.width, data.size.channels},
           data.classes,
           format,
           static_cast<float>(label_smoothing)};
@@ -188,7 +188,8 @@ RunPlan resolve(const RunOptions& options, const Device& device, const World& wo
                 is_synthetic ? synthetic_dataset(reading, world.rank() * batch, batch)
                              : open_dataset(work.data, reading),
                 {batch, world.rank(), world.size()});
-  const Task task = task_for(data.set, model, options.recipe.label_smoothing);
+  const Task task =
+      task_for(std::get<ImageInfo>(data.set.info), model, options.recipe.label_smoothing);
   if (!options.files.predictions.empty() &&
       data.epoch_size * task.classes * size_of(DataType::kF32) > kMaxPredictionBytes) {
     throw InputError(

@@ -17,14 +17,15 @@ int only_if(bool is_recorded, FieldUse use) { return is_recorded ? use : kRanksO
 }  // namespace
 
 PlanFields DataPlan::fields(const Model& model) const {
-  const ImageSize& image = set.image;
+  const auto& info = std::get<ImageInfo>(set.info);
+  const ImageSize& image = info.size;
   return {{"batch_size", sharding.batch, kWorkload | kCheckpoint},
           {"ranks", sharding.ranks, kCheckpoint},
           {"data", set.name, kWorkload | kCheckpoint},
           {"image_size", image.height, kWorkload | kCheckpoint},
           {"image_width", image.width, only_if(image.width != image.height, kWorkload)},
           {"image_channels", image.channels, only_if(image.channels != model.image.c, kWorkload)},
-          {"classes", set.classes, kWorkload | kCheckpoint},
+          {"classes", info.classes, kWorkload | kCheckpoint},
           // A projected epoch time depends on the size too.
           {"epoch_size", epoch_size,
            only_if(has_epochs || is_epoch_size_given, kWorkload) | kCheckpoint},

@@ -2,8 +2,8 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/liveness.h"
 #include "base/text/console.h"
-#include "base/text/text.h"
 
 namespace trainbench {
 namespace {
@@ -126,6 +126,16 @@ std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
     memory.write(moments[i].region, stored.moments[i]);
   }
   return stored.progress;
+}
+
+void Checkpoints::window_closes(const LoopState& loop) {
+  liveness().begin("writing a checkpoint");
+  const ModelMemory& memory = loop.trainer.memory();
+  world_.run_and_share_errors([&] {
+    // A model that diverged is reported with the measurement.
+    if (world_.is_root())
+      std::ignore = write(memory, loop.measured.progress, StepStart::of(memory));
+  });
 }
 
 bool Checkpoints::write(const ModelMemory& memory, const Progress& progress,

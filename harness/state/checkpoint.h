@@ -1,20 +1,10 @@
 // The file from which a training run can go on as if it had never stopped.
 #pragma once
 
-#include "harness/plan/run_plan.h"
+#include "harness/measure/loop.h"
 #include "harness/state/weights_file.h"
-#include "harness/step/model_memory.h"
-#include "harness/step/score.h"
 
 namespace trainbench {
-
-// How far training has come. Order, augmentation, dropout and rate all follow from the step.
-struct Progress {
-  int64_t steps = 0;
-  double seconds = 0;           // Training and evaluation, over all launches.
-  Score epoch;                  // Of the epoch that the last step was in.
-  int64_t earlier_batches = 0;  // Seen by the weights that the first launch started from.
-};
 
 // What a step changes before its update, as it was when the step began.
 struct StepStart {
@@ -27,7 +17,7 @@ struct StepStart {
 };
 
 // Rank 0 alone reads and writes, so the folder need not be shared.
-class Checkpoints {
+class Checkpoints final : public LoopListener {
  public:
   // All ranks call it together. Throws InputError for a folder that cannot be written, a
   // checkpoint that would be lost, and one that is damaged or from another run.
@@ -39,6 +29,7 @@ class Checkpoints {
   // Returns false, and keeps the last checkpoint, if the model has diverged.
   [[nodiscard]] bool write(const ModelMemory& memory, const Progress& progress,
                            const StepStart& start) const;
+  void window_closes(const LoopState& loop) override;
 
  private:
   struct Stored {

@@ -19,8 +19,9 @@ bool is_asked() { return liveness().checkpoint_request == CheckpointRequest::kAs
 
 }  // namespace
 
-EmergencyCheckpoint::EmergencyCheckpoint(const Checkpoints& checkpoints, const ModelMemory& memory)
-    : checkpoints_(checkpoints), memory_(memory) {
+EmergencyCheckpoint::EmergencyCheckpoint(const Checkpoints& checkpoints, const ModelMemory& memory,
+                                         bool is_asynchronous)
+    : checkpoints_(checkpoints), memory_(memory), is_asynchronous_(is_asynchronous) {
   liveness().checkpoint_request = CheckpointRequest::kOffered;
 }
 
@@ -28,26 +29,29 @@ EmergencyCheckpoint::~EmergencyCheckpoint() {
   liveness().checkpoint_request = CheckpointRequest::kIdle;
 }
 
-void EmergencyCheckpoint::before_step(const Progress& progress, int64_t own_images,
-                                      bool is_observed) {
+// A CPU step can outlast the time that a launcher allows, so it is observed, and may be abandoned
+// half way: until the update, it has changed nothing but what StepStart holds.
+void EmergencyCheckpoint::before_step(const LoopState& loop, Step& step) {
   const bool stops = is_asked();
-  if (!stops && !is_observed) return;  // Reading a GPU's state would wait for it.
-  progress_ = progress;
-  own_images_ = own_images;
+  if (!stops && is_asynchronous_) return;  // Reading a GPU's state would wait for it.
   start_ = StepStart::of(memory_);
+  progress_ = loop.measured.progress;
+  progress_.steps = loop.step();
+  progress_.seconds += loop.window.seconds;
+  progress_.epoch += Score::of(start_.state, loop.window.own_images);
   if (stops) save_and_stop();
+  step.observer = this;
 }
 
 void EmergencyCheckpoint::before_op(const Program& program, size_t index) {
   if (index <= program.update_begin && is_asked()) save_and_stop();
 }
 
-void EmergencyCheckpoint::stop_if_asked() {
-  if (is_asked()) stop();
+void EmergencyCheckpoint::before_evaluation_step(int64_t /*position*/) {
+  if (is_asked()) stop();  // The checkpoint is up to date.
 }
 
 void EmergencyCheckpoint::save_and_stop() {
-  progress_.epoch += Score::of(start_.state, own_images_);
   try {
     if (checkpoints_.write(memory_, progress_, start_))
       print_diagnostic("note", fmt::format("wrote the checkpoint of step {}", progress_.steps));

@@ -23,39 +23,32 @@ std::set<StepKind> step_kinds(const RunPlan& plan) {
   return kinds;
 }
 
-Steps::Steps(const World& world, const RunPlan& plan, Device& device, Trainer& trainer)
-    : world_(world),
-      plan_(plan),
-      device_(device),
-      trainer_(trainer),
-      sampler_(plan.timed_sampler()) {}
-
-BatchRequest Steps::images_at(int64_t step) {
+BatchRequest Steps::batch_at(int64_t step) {
   const int64_t epoch = step / sampler_.steps();
-  return {sampler_.indices(epoch, step % sampler_.steps()), epoch, plan_.is_training};
+  return {sampler_.indices(epoch, step % sampler_.steps()), epoch, plan.is_training};
 }
 
 Step Steps::at(int64_t step) {
   const int64_t images = sampler_.global_count(step % sampler_.steps());
   Random random =
-      Random(plan_.recipe.seed).fork(kDropoutStream).fork(step).fork(plan_.data.sharding.rank);
-  return {.training = plan_.is_training,
-          .split = plan_.data.timed_split,
-          .images = images_at(step),
-          .controls = {static_cast<float>(plan_.recipe.rate.at(step)),
+      Random(plan.recipe.seed).fork(kDropoutStream).fork(step).fork(plan.data.sharding.rank);
+  return {.training = plan.is_training,
+          .split = plan.data.timed_split,
+          .batch = batch_at(step),
+          .controls = {static_cast<float>(plan.recipe.rate.at(step)),
                        1 / static_cast<float>(images), static_cast<uint32_t>(random.next())},
-          .repeats_images = plan_.data.set.is_synthetic,
-          .may_replay = images == plan_.data.sharding.global_batch()};
+          .repeats_batch = plan.data.set.is_synthetic,
+          .may_replay = images == plan.data.sharding.global_batch()};
 }
 
 double Steps::synchronize_ranks() {
-  device_.backend->synchronize();
-  world_.barrier();
+  device.backend->synchronize();
+  world.barrier();
   return now_seconds();
 }
 
 double Steps::seconds_since(double start) {
-  return std::ranges::max(world_.all_gather(synchronize_ranks() - start));
+  return std::ranges::max(world.all_gather(synchronize_ranks() - start));
 }
 
 // A rate of zero does all of a step's work and moves no weight, so none needs saving.
@@ -64,34 +57,33 @@ double Steps::untimed(int64_t count, int64_t position, StepObserver* observer) {
   step.controls.learning_rate = 0;
   step.observer = observer;
   const double start = synchronize_ranks();
-  for (int64_t i = 0; i < count; ++i) trainer_.run(step);
+  for (int64_t i = 0; i < count; ++i) trainer.run(step);
   return seconds_since(start) / static_cast<double>(count);
 }
 
 void Steps::restore(const std::vector<float>& statistics) {
-  trainer_.memory().write(Region::kStatistics, statistics);
-  trainer_.memory().forget_steps();
-  plan_.data.timed_split->take_skipped();
+  trainer.memory().write(Region::kStatistics, statistics);
+  trainer.memory().forget_steps();
+  plan.data.timed_split->take_skipped();
 }
 
 double Steps::warm_up() {
-  const Length& length = plan_.length;
-  const bool captures = plan_.execution.replays_graphs;
+  const Length& length = plan.length;
+  const bool captures = plan.execution.replays_graphs;
   // Capturing, profiling and sizing the run each need a step even when no warm-up is wanted.
-  if (length.warm_up.most == 0 && !captures && !plan_.files.profiles() && length.timed.is_fixed())
+  if (length.warm_up.most == 0 && !captures && !plan.files.profiles() && length.timed.is_fixed())
     return 0;
   liveness().begin("warm-up");
-  const std::vector<float> statistics = trainer_.memory().read(Region::kStatistics);
+  const std::vector<float> statistics = trainer.memory().read(Region::kStatistics);
   double step_seconds = untimed(1, 0);
   // A GPU loads kernels on first use, so the last, shorter step must not be new in the window.
   const int64_t last = sampler_.steps() - 1;
-  if (device_.traits.is_asynchronous && plan_.data.has_epochs &&
+  if (device.traits.is_asynchronous && plan.data.has_epochs &&
       sampler_.global_count(last) != sampler_.global_count(0)) {
     untimed(1, last);
   }
-  if (captures && sampler_.global_count(0) == plan_.data.sharding.global_batch())
-    trainer_.capture();
-  if (device_.traits.is_asynchronous) step_seconds = untimed(1, 0);
+  if (captures && sampler_.global_count(0) == plan.data.sharding.global_batch()) trainer.capture();
+  if (device.traits.is_asynchronous) step_seconds = untimed(1, 0);
   const int64_t more = length.warm_up.at(step_seconds) - 1;
   if (more > 0) step_seconds = untimed(more, 0);
   restore(statistics);
@@ -100,7 +92,7 @@ double Steps::warm_up() {
 
 void Steps::run_untimed(int64_t count, StepObserver& observer) {
   liveness().begin("profiling");
-  const std::vector<float> statistics = trainer_.memory().read(Region::kStatistics);
+  const std::vector<float> statistics = trainer.memory().read(Region::kStatistics);
   untimed(count, 0, &observer);
   restore(statistics);
 }

@@ -11,12 +11,18 @@ std::set<StepKind> step_kinds(const RunPlan& plan);
 
 class Steps {
  public:
-  Steps(const World& world, const RunPlan& plan, Device& device, Trainer& trainer);
+  Steps(const World& ranks, const RunPlan& work, Device& opened, Trainer& compiled)
+      : world(ranks), plan(work), device(opened), trainer(compiled) {}
+
+  const World& world;
+  const RunPlan& plan;
+  Device& device;
+  Trainer& trainer;
 
   [[nodiscard]] const Sampler& sampler() const { return sampler_; }
   // Each is valid until a call for another epoch.
   Step at(int64_t step);
-  BatchRequest images_at(int64_t step);
+  BatchRequest batch_at(int64_t step);
   // Returns the time once this rank's device is idle and every other rank's is too.
   double synchronize_ranks();
   // The longest of the ranks' times since `start`, once all are idle.
@@ -31,11 +37,7 @@ class Steps {
   double untimed(int64_t count, int64_t position, StepObserver* observer = nullptr);
   void restore(const std::vector<float>& statistics);
 
-  const World& world_;
-  const RunPlan& plan_;
-  Device& device_;
-  Trainer& trainer_;
-  Sampler sampler_;
+  Sampler sampler_ = plan.timed_sampler();
 };
 
 }  // namespace trainbench

@@ -16,6 +16,23 @@ std::string show_bytes(int64_t bytes) {
   return size >= 1e6 ? fmt::format("{:.1f} MB", size / 1e6) : fmt::format("{:.1f} kB", size / 1e3);
 }
 
+std::vector<int64_t> match_fields(const Program& program, const std::vector<DataField>& fields,
+                                  int64_t batch) {
+  for (const auto& [name, id] : program.inputs) {
+    if (std::ranges::count(fields, name, &DataField::name) == 0)
+      throw InputError("the model reads '{}', which the data does not have", name);
+  }
+  std::vector<int64_t> offsets;
+  for (const DataField& field : fields) {
+    const auto input = program.inputs.find(field.name);
+    if (input == program.inputs.end() ||
+        program.tensors[input->second].bytes() != batch * field.bytes)
+      throw InputError("the model has no input that fits the data's '{}'", field.name);
+    offsets.push_back(program.tensors[input->second].offset_bytes);
+  }
+  return offsets;
+}
+
 }  // namespace
 
 Trainer::Trainer(Backend& backend, Communicator* communicator, const Network& network,
@@ -24,7 +41,8 @@ Trainer::Trainer(Backend& backend, Communicator* communicator, const Network& ne
       communicator_(communicator),
       main_kind_{options.compile.batch, options.compile.training},
       bound_(compile_all(network, layout, options)),
-      memory_(backend, layout, options.compile, checked_sizes(options)) {
+      memory_(backend, layout, options.compile, checked_sizes(options)),
+      field_addresses_(options.fields.size()) {
   for (auto& [kind, bound] : bound_) {
     bound.launches = backend.bind(memory_.bind(bound.program),
                                   kind == main_kind_ ? options.tuning : Tuning::kOff);
@@ -43,7 +61,8 @@ std::map<StepKind, Trainer::Bound> Trainer::compile_all(const Network& network,
       each.schedule.fusion = std::min(each.schedule.fusion, Fusion::kKernels);
     each.batch = kind.batch;
     each.training = kind.training;
-    all[kind].program = compile(network, layout, each);
+    const Program& program = all[kind].program = compile(network, layout, each);
+    if (kind.batch > 0) all[kind].field_offsets = match_fields(program, options.fields, kind.batch);
   }
   return all;
 }
@@ -63,10 +82,9 @@ RegionBytes Trainer::checked_sizes(const TrainerOptions& options) const {
 }
 
 void Trainer::run(const Step& step) {
-  const StepKind kind{std::ssize(step.images.indices), step.training};
-  const Bound& bound = bound_.at(kind);
+  const Bound& bound = bound_.at(step.kind());
   stage(bound, step);
-  if (step.next_images) step.split->prefetch(*step.next_images);
+  if (step.next_batch) step.split->prefetch(*step.next_batch);
   if (bound.replay && step.may_replay && step.observer == nullptr) {
     bound.replay();
   } else {
@@ -82,27 +100,31 @@ void Trainer::capture(const StepKind& kind) {
   found->second.replay = backend_.capture([this, found] { execute(found->second, nullptr); });
 }
 
+std::vector<float> Trainer::read(const StepKind& kind, const std::string& name) const {
+  const Program& program = bound_.at(kind).program;
+  const auto& named = program.inputs.contains(name) ? program.inputs : program.outputs;
+  return memory_.read(program.tensors[named.at(name)]);
+}
+
 void Trainer::stage(const Bound& bound, const Step& step) {
-  const Program& program = bound.program;
-  const bool has_images = !program.inputs.empty() && (!step.repeats_images || staged_ != &bound);
+  const bool loads = !bound.field_offsets.empty() && (!step.repeats_batch || staged_ != &bound);
   staged_ = &bound;
   const auto fill = [&](std::byte* input) {
     std::memcpy(input, &step.controls, sizeof(StepControls));
-    if (!has_images) return;
-    step.split->load(step.images,
-                     reinterpret_cast<int32_t*>(
-                         input + program.tensors[program.inputs.at("labels")].offset_bytes),
-                     input + program.tensors[program.inputs.at("pixels")].offset_bytes);
+    if (!loads) return;
+    std::ranges::transform(bound.field_offsets, field_addresses_.begin(),
+                           [&](int64_t offset) { return input + offset; });
+    step.split->load(step.batch, field_addresses_);
   };
   // By reference, so that wrapping it allocates nothing.
   backend_.stage(memory_.address(Region::kInput),
-                 has_images ? program.bytes(Region::kInput) : int64_t{sizeof(StepControls)},
+                 loads ? bound.program.bytes(Region::kInput) : int64_t{sizeof(StepControls)},
                  std::cref(fill));
 }
 
 void Trainer::execute(const Bound& bound, StepObserver* observer) {
   const Program& program = bound.program;
-  const bool sums = communicator_ != nullptr && !program.buckets.empty();
+  const bool has_allreduce = communicator_ != nullptr && !program.buckets.empty();
   const auto launch = [&](size_t index) {
     if (observer != nullptr) observer->before_op(program, index);
     bound.launches[index]();
@@ -113,7 +135,7 @@ void Trainer::execute(const Bound& bound, StepObserver* observer) {
   size_t bucket = 0;
   for (size_t index = 0; index < program.update_begin; ++index) {
     launch(index);
-    if (!sums) continue;
+    if (!has_allreduce) continue;
     for (; bucket < program.buckets.size() && program.buckets[bucket].ready_after == index + 1;
          ++bucket) {
       start_allreduce(program, bucket, observer);
@@ -121,7 +143,7 @@ void Trainer::execute(const Bound& bound, StepObserver* observer) {
     communicator_->poll();
   }
   backend_.mark(Phase::kCompute);
-  if (sums) {
+  if (has_allreduce) {
     if (observer != nullptr) observer->before_join();
     communicator_->finish();
     backend_.join_communication();

@@ -1,4 +1,5 @@
-// The step, written once for every device: run to a bucket, start its sum, go on, join, update.
+// The step that all devices share. When backward finishes a bucket of gradients, its allreduce
+// starts while backward continues. The optimiser waits for all of them.
 #pragma once
 
 #include <compare>
@@ -20,8 +21,9 @@ struct StepKind {
 };
 
 struct TrainerOptions {
-  CompileOptions compile;    // Of the main kind of step, the only one that is tuned.
-  std::set<StepKind> kinds;  // Every kind that will run.
+  CompileOptions compile;         // Of the main kind of step, the only one that is tuned.
+  std::set<StepKind> kinds;       // Every kind that will run.
+  std::vector<DataField> fields;  // What every step's split loads.
   Tuning tuning = Tuning::kOff;
   int sharers = 1;  // Ranks that draw on the device's memory.
 };
@@ -40,19 +42,21 @@ class StepObserver {
 struct Step {
   bool training = true;
   Split* split = nullptr;
-  BatchRequest images;
-  std::optional<BatchRequest> next_images;  // To be made ready while this step runs.
+  BatchRequest batch;
+  std::optional<BatchRequest> next_batch;  // To be made ready while this step runs.
   StepControls controls;
-  bool repeats_images = false;  // The same as the last step of this kind, so they need no copy.
+  bool repeats_batch = false;  // The same as the last step of this kind, so it needs no copy.
   // A rank may replay only when all do: NCCL cannot mix captured and plain calls.
   bool may_replay = false;
   StepObserver* observer = nullptr;
+
+  [[nodiscard]] StepKind kind() const { return {std::ssize(batch.indices), training}; }
 };
 
 class Trainer {
  public:
-  // Throws InputError, before allocating anything, if the model does not fit the device.
-  // `communicator` may be null.
+  // Throws InputError, before allocating anything, if the model does not fit the device or the
+  // data. `communicator` may be null.
   Trainer(Backend& backend, Communicator* communicator, const Network& network,
           const ParameterLayout& layout, const TrainerOptions& options);
 
@@ -62,13 +66,13 @@ class Trainer {
   // Records a kind of step for replay. It must have run once.
   void capture(const StepKind& kind);
   void capture() { capture(main_kind_); }
-  [[nodiscard]] const Program& program(const StepKind& kind) const {
-    return bound_.at(kind).program;
-  }
+  // An input or an output of the step that has just run, which was of this kind.
+  [[nodiscard]] std::vector<float> read(const StepKind& kind, const std::string& name) const;
 
  private:
   struct Bound {
     Program program;
+    std::vector<int64_t> field_offsets;  // In Region::kInput.
     std::vector<Launch> launches;
     Launch replay;
   };
@@ -85,6 +89,7 @@ class Trainer {
   StepKind main_kind_;
   std::map<StepKind, Bound> bound_;
   ModelMemory memory_;
+  std::vector<std::byte*> field_addresses_;  // Kept, so that a step allocates nothing.
   const Bound* staged_ = nullptr;
 };
 

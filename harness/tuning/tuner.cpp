@@ -32,19 +32,16 @@ struct Trial {
 
 Trial run_trial(Backend& backend, const Network& network, const ParameterLayout& layout,
                 const CompileOptions& options, const Weights& weights) {
+  const Dataset data = trial_data(network, options.batch);
   Trainer trainer(backend, nullptr, network, layout,
-                  {options, {{options.batch, options.training}}, Tuning::kOn});
+                  {options, {{options.batch, options.training}}, data.fields(), Tuning::kOn});
   trainer.memory().load(weights);
-  const Shape image = network[0].shape;
-  const Dataset data = synthetic_dataset(
-      {{image.h, image.w, image.c}, network[network.nodes().back().inputs.front()].shape.c}, 0,
-      options.batch);
   const std::vector<int64_t> indices(options.batch);
   const Step step{.training = options.training,
                   .split = data.train.get(),
-                  .images = {indices},
+                  .batch = {indices},
                   .controls = {.loss_weight = 1 / static_cast<float>(options.batch)},
-                  .repeats_images = true,
+                  .repeats_batch = true,
                   .may_replay = true};
   trainer.run(step);
   Trial trial{trainer.memory().state().loss_sum};
@@ -149,6 +146,12 @@ TunedChoices make_choices(const RunPlan& plan, Device& device, const std::string
 }
 
 }  // namespace
+
+Dataset trial_data(const Network& network, int64_t batch) {
+  const Shape image = network[0].shape;
+  const int64_t classes = network[network.nodes().back().inputs.front()].shape.c;
+  return synthetic_dataset({{image.h, image.w, image.c}, classes}, 0, batch);
+}
 
 Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout) {
   Weights weights = initial_weights(layout, 0);

@@ -13,6 +13,7 @@ struct TunedChoices {
 // Trials stage random bytes, whatever the data, so tune() needs a network that reads these.
 constexpr PixelFormat kTrialPixels = {
     DataType::kU8, {1 / 64.0F, 1 / 64.0F, 1 / 64.0F, 1 / 64.0F}, {-2, -2, -2, -2}};
+Dataset trial_data(const Network& network, int64_t batch);
 
 // At the usual initialisation a deep residual network amplifies rounding until no two sound runs
 // agree. Damping each residual branch removes that.

@@ -1,6 +1,7 @@
 // Writes what the loader gives to standard output, for the tests that hold it to Pillow.
 //   load_images PATH SIDE train|evaluation EPOCH SEED THREADS   every label (int32), then the
 //   pixels load_images FILE SIDE LEFT TOP WIDTH HEIGHT FLIP            one training crop
+#include <array>
 #include <cstdio>
 #include <numeric>
 
@@ -26,8 +27,9 @@ void load_split(const std::vector<std::string>& words) {
   std::vector<int64_t> indices(split.size());
   std::iota(indices.begin(), indices.end(), 0);
   std::vector<int32_t> labels(split.size());
-  std::vector<std::byte> pixels(split.size() * data.image.elements());
-  split.load({indices, std::stoi(words[3]), training}, labels.data(), pixels.data());
+  std::vector<std::byte> pixels(split.size() * data.fields()[ImageInfo::kPixels].bytes);
+  split.load({indices, std::stoi(words[3]), training},
+             std::array{pixels.data(), reinterpret_cast<std::byte*>(labels.data())});
   emit(labels);
   emit(pixels);
 }

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/system/files.h"
@@ -24,7 +25,8 @@ struct Batch {
 Batch load(Split& split, const BatchRequest& request) {
   Batch batch{std::vector<int32_t>(request.indices.size()),
               std::vector<std::byte>(request.indices.size() * kSide * kSide * 3, std::byte{7})};
-  split.load(request, batch.labels.data(), batch.pixels.data());
+  split.load(request,
+             std::array{batch.pixels.data(), reinterpret_cast<std::byte*>(batch.labels.data())});
   return batch;
 }
 

@@ -52,12 +52,12 @@ class GpuLossScale : public GpuTest {
                                  .type = DataType::kF16,
                                  .allreduce_16bit = reduces_in_16bit,
                                  .first_loss_scale = loss_scale};
-    Trainer trainer(*backend, &communicator, network_, layout_, {options, {{kImages, true}}});
+    const Dataset data = trial_data(network_, kImages);
+    Trainer trainer(*backend, &communicator, network_, layout_,
+                    {options, {{kImages, true}}, data.fields()});
     trainer.memory().load(well_conditioned_weights(network_, layout_));
-    const Shape image = network_[0].shape;
-    const Dataset data = synthetic_dataset({{image.h, image.w, image.c}, 13}, 0, kImages);
     const std::vector<int64_t> indices(kImages);
-    trainer.run({.split = data.train.get(), .images = {indices}, .controls = {0, weight}});
+    trainer.run({.split = data.train.get(), .batch = {indices}, .controls = {0, weight}});
     std::vector<double> unscaled;
     for (const float scaled : trainer.memory().read(Region::kGradients))
       unscaled.push_back(double{scaled} / loss_scale);

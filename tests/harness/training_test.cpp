@@ -16,6 +16,7 @@
 #include "kernels/cpu/backend.h"
 #include "models/catalogue.h"
 #include "tests/support/gpu.h"
+#include "tests/support/scratch.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -37,20 +38,17 @@ namespace {
 struct Training {
   Training(Backend& backend, Network described, const CompileOptions& options, bool pads = false)
       : network(std::move(described)), layout(network, {.pad_images = pads}) {
+    data = trial_data(network, options.batch);
     trainer.emplace(backend, nullptr, network, layout,
-                    TrainerOptions{options, {{options.batch, true}}});
+                    TrainerOptions{options, {{options.batch, true}}, data.fields()});
     trainer->memory().load(start = well_conditioned_weights(network, layout));
-    const Shape image = network[0].shape;
-    data = synthetic_dataset(
-        {{image.h, image.w, image.c}, network[network.nodes().back().inputs.front()].shape.c}, 0,
-        options.batch);
     indices.resize(options.batch);
   }
 
   void step() {
     ++steps;
     trainer->run({.split = data.train.get(),
-                  .images = {indices},
+                  .batch = {indices},
                   .controls = {0.002F * static_cast<float>(steps * steps),
                                1 / static_cast<float>(indices.size()), steps},
                   .may_replay = true});
@@ -133,6 +131,22 @@ double tolerance(Precision precision) {
 }
 
 class GpuPrecisions : public GpuPrecisionTest {};
+
+TEST(Inputs, AreMatchedToTheDataByNameAndSize) {
+  const Network network = reference::odd_residual_network();
+  const ParameterLayout layout(network, {});
+  const std::unique_ptr<Backend> backend = make_cpu_backend({});
+  std::vector<DataField> fields = trial_data(network, 2).fields();
+  const auto build = [&] {
+    const Trainer trainer(*backend, nullptr, network, layout, {{.batch = 2}, {{2, true}}, fields});
+  };
+  std::ranges::reverse(fields);
+  EXPECT_NO_THROW(build());
+  ++fields.back().bytes;
+  EXPECT_THAT(build, refuses("no input that fits the data's 'pixels'"));
+  fields.pop_back();
+  EXPECT_THAT(build, refuses("the model reads 'pixels', which the data does not have"));
+}
 
 TEST_P(GpuPrecisions, TrainLikeTheCpuUnderReplay) {
   const std::unique_ptr<Backend> backend = open(GetParam());

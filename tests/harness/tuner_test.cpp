@@ -201,9 +201,9 @@ TEST_F(GpuTuner, AnotherBatchSizeShunsAnEngineFoundWrong) {
   const auto loss = [&](const std::string& emulation, const EngineChoices& choices) {
     const std::unique_ptr<Backend> backend = open(Precision::kFp16, emulation);
     backend->choices() = choices;
-    Trainer trainer(*backend, nullptr, net, layout, {options, {{2, true}}});
+    Trainer trainer(*backend, nullptr, net, layout, {options, {{2, true}}, data.fields()});
     trainer.memory().load(initial_weights(layout, 0));
-    trainer.run({.split = data.train.get(), .images = {indices}});
+    trainer.run({.split = data.train.get(), .batch = {indices}});
     return trainer.memory().state().loss_sum;
   };
   const TunedChoices cached = parse_choices("", to_text(tuned("wrong_engine=1"), "key"), "key");

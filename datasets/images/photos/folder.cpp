@@ -35,12 +35,11 @@ bool is_imagenet(const Tree& tree) {
 Dataset open_tree(const Tree& tree, const DataOptions& options) {
   const int64_t side = options.asked_size.value_or(options.image.height);
   const int64_t found = std::ssize(tree.classes);
-  Dataset dataset{.name = is_imagenet(tree) ? "imagenet" : "photos",
-                  .image = {side, side, 3},
-                  .classes = options.asked_classes.value_or(found),
-                  .photos = std::make_shared<Tree>(tree)};
-  if (dataset.classes < found) {
-    throw InputError("--classes is {}, but {} has {} class folders", dataset.classes,
+  const ImageInfo info{
+      {side, side, 3}, options.asked_classes.value_or(found), false, std::make_shared<Tree>(tree)};
+  Dataset dataset{is_imagenet(tree) ? "imagenet" : "photos", info};
+  if (info.classes < found) {
+    throw InputError("--classes is {}, but {} has {} class folders", info.classes,
                      (tree.train ? tree.train : tree.evaluation)->root(), found);
   }
   const auto open = [&](const std::shared_ptr<const Index>& index) -> std::shared_ptr<Split> {

@@ -58,7 +58,9 @@ class Loader final : public Split {
     target_ = ahead_.data();
   }
 
-  void load(const BatchRequest& request, int32_t* labels, std::byte* pixels) override {
+  void load(const BatchRequest& request, std::span<std::byte* const> fields) override {
+    auto* labels = reinterpret_cast<int32_t*>(fields[ImageInfo::kLabels]);
+    std::byte* pixels = fields[ImageInfo::kPixels];
     std::unique_lock lock(mutex_);
     if (!is_in_hand(request)) {
       drop_batch(lock);
