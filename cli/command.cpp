@@ -76,48 +76,48 @@ Command::Command(std::string command_name, std::string what_it_does, std::string
       summary(std::move(what_it_does)),
       example(std::move(example_line)) {}
 
-Option& Command::add(std::string option, std::string value_name, std::string help,
-                     Option::Reader read) {
-  const bool positional = !option.starts_with("--");
-  return options.emplace_back(Option{.name = std::move(option),
-                                     .value_name = std::move(value_name),
-                                     .help = std::move(help),
-                                     .read = std::move(read),
-                                     .required = positional});
+Option& Command::add(Text option, Text value_name, Text help, Option::Reader read) {
+  const bool is_positional = !option.starts_with("--");
+  return options.emplace_back(Option{option, value_name, help, std::move(read), is_positional});
 }
 
-Option& Command::flag(std::string option, bool& target, std::string help) {
-  return add(std::move(option), "", std::move(help),
-             [&target](const std::string&) { target = true; });
+Option& Command::each(Text option, Text value_name, Text help, Option::Reader read) {
+  add(option, value_name, help, std::move(read)).repeatable = true;
+  return options.back();
 }
 
-Option& Command::text(std::string option, std::string value_name, std::string& target,
-                      std::string help) {
-  return add(std::move(option), std::move(value_name), std::move(help),
-             [&target](const std::string& value) { target = value; });
+Option& Command::flag(Text option, bool& target, Text help) {
+  return add(option, "", help, [&target](const auto&) { target = true; });
 }
 
-Option& Command::texts(std::string option, std::string value_name, Strings& target,
-                       std::string help) {
-  Option& added = add(std::move(option), std::move(value_name), std::move(help),
-                      [&target](const std::string& value) { target.push_back(value); });
-  added.repeatable = true;
-  return added;
+Option& Command::text(Text option, Text value_name, std::string& target, Text help) {
+  return value(option, value_name, target, std::identity(), help);
 }
 
-Option& Command::path(std::string option, std::string value_name, std::string& target,
-                      std::string help) {
-  Option& added = text(std::move(option), std::move(value_name), target, std::move(help));
-  added.is_path = true;
-  return added;
+Option& Command::path(Text option, Text value_name, std::string& target, Text help) {
+  text(option, value_name, target, help).is_path = true;
+  return options.back();
 }
 
-Option& Command::choice(std::string option, std::string& target, const Strings& choices,
-                        std::string help) {
-  return add(std::move(option), join(choices, "|"), std::move(help),
-             [&target, choices](const std::string& text) {
-               target = choices[read_choice(text, choices)];
-             });
+Option& Command::texts(Text option, Text value_name, Strings& target, Text help) {
+  return each(option, value_name, help,
+              [&target](const std::string& text) { target.push_back(text); });
+}
+
+Option& Command::choice(Text option, std::string& target, const Strings& choices, Text help) {
+  const auto read = [choices](const auto& text) { return choices[read_choice(text, choices)]; };
+  return value(option, join(choices, "|"), target, read, help);
+}
+
+const Option* Command::find_option(std::string typed) const {
+  std::ranges::replace(typed, '_', '-');
+  const auto found = std::ranges::find(options, typed, &Option::name);
+  return found == options.end() ? nullptr : &*found;
+}
+
+const Command* Command::find_subcommand(const std::string& word) const {
+  const auto found = std::ranges::find(subcommands, word, &Command::name);
+  return found == subcommands.end() ? nullptr : &*found;
 }
 
 bool is_secondary_rank() {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -59,6 +58,8 @@ using ValueOf = typename decltype(std::optional(std::declval<T>()))::value_type;
 // returns is valid until the next is added.
 class Command {
  public:
+  using Text = const std::string&;
+
   Command(std::string command_name, std::string what_it_does, std::string example_line);
 
   // A value-initialised T that lives as long as the command.
@@ -69,47 +70,52 @@ class Command {
     return *value;
   }
 
-  Option& add(std::string option, std::string value_name, std::string help, Option::Reader read);
-  Option& flag(std::string option, bool& target, std::string help);
-  Option& text(std::string option, std::string value_name, std::string& target, std::string help);
-  Option& texts(std::string option, std::string value_name, Strings& target, std::string help);
-  Option& path(std::string option, std::string value_name, std::string& target, std::string help);
+  Option& add(Text option, Text value_name, Text help, Option::Reader read);
+  // The same for an option that may be given many times.
+  Option& each(Text option, Text value_name, Text help, Option::Reader read);
+  Option& flag(Text option, bool& target, Text help);
+  Option& text(Text option, Text value_name, std::string& target, Text help);
+  Option& path(Text option, Text value_name, std::string& target, Text help);
+  Option& texts(Text option, Text value_name, Strings& target, Text help);
   // Any letter case is accepted; `target` gets the spelling in `choices`.
-  Option& choice(std::string option, std::string& target, const Strings& choices, std::string help);
-  // The same for an enum or an optional one, whose values are numbered as `names` are.
-  template <typename T, size_t Count>
-  Option& choice(std::string option, T& target, const std::array<const char*, Count>& names,
-                 std::string help) {
-    const Strings choices(names.begin(), names.end());
-    return add(std::move(option), join(choices, "|"), std::move(help),
-               [&target, choices](const std::string& text) {
-                 target = static_cast<ValueOf<T>>(read_choice(text, choices));
-               });
-  }
+  Option& choice(Text option, std::string& target, const Strings& choices, Text help);
 
-  // `range` must fit the target's type; the default fits an int.
+  // `target` gets what `read` makes of the text. From here on, it may also be a std::optional.
   template <typename T>
-  Option& integer(std::string option, T& target, IntegerRange range, std::string help) {
-    return add(std::move(option), "N", std::move(help), [&target, range](const std::string& text) {
-      target = static_cast<ValueOf<T>>(read_integer(text, range));
+  Option& value(Text option, Text value_name, T& target, auto read, Text help) {
+    return add(option, value_name, help, [&target, read](const std::string& text) {
+      target = static_cast<ValueOf<T>>(read(text));
     });
   }
-
-  // The next three take a double or a std::optional<double>.
-  Option& real(std::string option, auto& target, RealRange range, std::string help) {
-    return add(std::move(option), "X", std::move(help),
-               [&target, range](const std::string& text) { target = read_real(text, range); });
+  // For an enum whose values are numbered as `names` are.
+  template <size_t Count>
+  Option& choice(Text option, auto& target, const std::array<const char*, Count>& names,
+                 Text help) {
+    const Strings choices(names.begin(), names.end());
+    const auto read = [choices](const std::string& text) { return read_choice(text, choices); };
+    return value(option, join(choices, "|"), target, read, help);
+  }
+  // `range` must fit the target's type; the default fits an int.
+  Option& integer(Text option, auto& target, IntegerRange range, Text help) {
+    const auto read = [range](const std::string& text) { return read_integer(text, range); };
+    return value(option, "N", target, read, help);
+  }
+  Option& real(Text option, auto& target, RealRange range, Text help) {
+    const auto read = [range](const std::string& text) { return read_real(text, range); };
+    return value(option, "X", target, read, help);
   }
   // "45m" gives 2700 seconds.
-  Option& duration(std::string option, auto& seconds, std::string help) {
-    return add(std::move(option), "TIME", std::move(help),
-               [&seconds](const std::string& text) { seconds = read_seconds(text); });
+  Option& duration(Text option, auto& seconds, Text help) {
+    return value(option, "TIME", seconds, read_seconds, help);
   }
   // "2%" gives 0.02.
-  Option& percentage(std::string option, auto& fraction, std::string help) {
-    return add(std::move(option), "P%", std::move(help),
-               [&fraction](const std::string& text) { fraction = read_percentage(text); });
+  Option& percentage(Text option, auto& fraction, Text help) {
+    return value(option, "P%", fraction, read_percentage, help);
   }
+
+  // Both are null if there is none. An option's name may have `_` for `-`.
+  [[nodiscard]] const Option* find_option(std::string typed) const;
+  [[nodiscard]] const Command* find_subcommand(const std::string& word) const;
 
   std::string name;
   std::string summary;

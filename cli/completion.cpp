@@ -26,12 +26,6 @@ Strings values_for(const Command& command, const Option& option, const std::stri
   return is_open && typed.empty() ? Strings{} : values;
 }
 
-const Option* find_option(const Command& command, std::string name) {
-  std::ranges::replace(name, '_', '-');
-  const auto found = std::ranges::find(command.options, name, &Option::name);
-  return found == command.options.end() ? nullptr : &*found;
-}
-
 // Where the words before the last have led.
 struct Place {
   const Command* command;
@@ -39,16 +33,16 @@ struct Place {
   int positionals = 0;
 
   void pass(const Command& program, const std::string& word) {
-    const auto inner = std::ranges::find(command->subcommands, word, &Command::name);
+    const Command* inner = command->find_subcommand(word);
     if (awaited != nullptr) {
       awaited = nullptr;
     } else if (word == "--" || (word == "run" && positionals == 0 && command->name == "run")) {
-      *this = {&*std::ranges::find(program.subcommands, "run", &Command::name)};
+      *this = {program.find_subcommand("run")};
     } else if (word.starts_with("--")) {
-      const Option* option = find_option(*command, word);
+      const Option* option = command->find_option(word);
       if (option != nullptr && !option->value_name.empty()) awaited = option;
-    } else if (inner != command->subcommands.end()) {
-      *this = {&*inner};
+    } else if (inner != nullptr) {
+      *this = {inner};
     } else {
       ++positionals;
     }
@@ -61,7 +55,7 @@ Strings candidates(const Place& place, const std::string& typed) {
   Strings found;
   if (const size_t equals = typed.find('=');
       typed.starts_with("--") && equals != std::string::npos) {
-    const Option* option = find_option(command, typed.substr(0, equals));
+    const Option* option = command.find_option(typed.substr(0, equals));
     if (option != nullptr) found = values_for(command, *option, typed.substr(equals + 1));
     for (std::string& value : found) value.insert(0, typed, 0, equals + 1);
     return found;

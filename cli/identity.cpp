@@ -7,8 +7,8 @@
 namespace trainbench {
 
 void IdentityOptions::declare(Command& command) {
-  command.add("--image", "REF", "The container image; its name gives the framework and version",
-              [this](const std::string& text) { image_ = parse_image_reference(text); });
+  command.value("--image", "REF", image_, parse_image_reference,
+                "The container image; its name gives the framework and version");
   command.add("--framework", "NAME", "The framework in the image",
               [this](const std::string& text) { build_["framework"] = lower(text); });
   command.add("--framework-version", "VERSION", "Its version, which chooses a table's row",
@@ -22,13 +22,11 @@ void IdentityOptions::declare(Command& command) {
               [this](const std::string& text) { build_["commit"] = text; });
   command.text("--instance-type", "TYPE", instance_type_, "The machine type, such as p3.16xlarge");
   command.text("--series", "NAME", series_, "Keeps this run's history apart from like runs");
-  Option& label =
-      command.add("--label", "KEY=VALUE", "A label to store", [this](const std::string& text) {
-        const auto [key, value] = read_assignment(text);
-        if (labels_.contains(key)) throw InputError("{} is given more than once", quote(key));
-        labels_[key] = value;
-      });
-  label.repeatable = true;
+  command.each("--label", "KEY=VALUE", "A label to store", [this](const std::string& text) {
+    const auto [key, value] = read_assignment(text);
+    if (labels_.contains(key)) throw InputError("{} is given more than once", quote(key));
+    labels_[key] = value;
+  });
 }
 
 void IdentityOptions::apply(Record& record) const {

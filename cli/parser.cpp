@@ -11,30 +11,6 @@
 namespace trainbench {
 namespace {
 
-// The command that the leading words name.
-struct Selection {
-  const Command* command;
-  std::string path;
-};
-
-Strings subcommand_names(const Command& command) {
-  Strings names;
-  for (const Command& subcommand : command.subcommands) names.push_back(subcommand.name);
-  return names;
-}
-
-Selection select_command(const Command& program, Strings& words) {
-  Selection selection{.command = &program, .path = program.name};
-  while (!words.empty()) {
-    const auto& subcommands = selection.command->subcommands;
-    const auto found = std::ranges::find(subcommands, words.front(), &Command::name);
-    if (found == subcommands.end()) break;
-    selection = {.command = &*found, .path = selection.path + " " + found->name};
-    words.erase(words.begin());
-  }
-  return selection;
-}
-
 // Spells `_` as `-` in option names, and refuses unknown ones with the nearest that exists.
 void normalise_options(const Command& command, Strings& words) {
   Strings names{"--help"};
@@ -51,8 +27,8 @@ void normalise_options(const Command& command, Strings& words) {
                        suggestion(name, names));
     }
     word->replace(0, name.size(), name);
-    const auto option = std::ranges::find(command.options, name, &Option::name);
-    const bool takes_value = option != command.options.end() && !option->value_name.empty();
+    const Option* option = command.find_option(name);
+    const bool takes_value = option != nullptr && !option->value_name.empty();
     const bool joined = word->size() > name.size();
     if (!takes_value && joined) throw InputError("{} takes no value", name);
     // An unset shell variable must not make the next option this one's value.
@@ -102,29 +78,26 @@ void deliver(const Option& option, const Strings& values) {
 
 std::string help_for(CLI::App& app, const Command& command) {
   // Declared only now, so that CLI11 lists what it never has to parse.
-  for (const Command& subcommand : command.subcommands) {
-    app.add_subcommand(subcommand.name, subcommand.summary);
-  }
-  for (const Option& option : command.options)
-    app.get_option(option.name)->required(option.required);
+  for (const Command& inner : command.subcommands) app.add_subcommand(inner.name, inner.summary);
+  for (const Option& each : command.options) app.get_option(each.name)->required(each.required);
   app.get_formatter()->column_width(34);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   return fmt::format("{}\n\nExample:\n  {}\n", trim(app.help()), command.example);
 }
 
 // Returns the help text if that is what was asked for.
-std::optional<std::string> parse(const Selection& selection, Strings words) {
-  const Command& command = *selection.command;
-  CLI::App app(command.summary, selection.path);
+std::optional<std::string> parse(const Command& command, const std::string& path, Strings words) {
+  CLI::App app(command.summary, path);
   app.allow_extras();
   for (const Option& option : command.options) declare(app, option);
   if (includes(words, "--help") || includes(words, "-h")) return help_for(app, command);
   if (!command.action) {
-    const Strings names = subcommand_names(command);
-    if (words.empty()) throw InputError("{} needs a command: {}", selection.path, join(names));
+    Strings names;
+    for (const Command& inner : command.subcommands) names.push_back(inner.name);
+    if (words.empty()) throw InputError("{} needs a command: {}", path, join(names));
+    const std::string nearest = suggestion(words.front(), names);
     throw InputError("unknown command {}{}", quote(words.front()),
-                     suggestion(words.front(), names).empty() ? "; the commands are " + join(names)
-                                                              : suggestion(words.front(), names));
+                     nearest.empty() ? "; the commands are " + join(names) : nearest);
   }
   normalise_options(command, words);
   const Strings rest = cut_rest(command, words);
@@ -148,11 +121,17 @@ std::optional<std::string> parse(const Selection& selection, Strings words) {
 }  // namespace
 
 int run_command_line(const Command& program, Strings words) {
-  const Selection selection = select_command(program, words);
+  const Command* command = &program;
+  std::string path = program.name;
+  while (!words.empty() && command->find_subcommand(words.front()) != nullptr) {
+    command = command->find_subcommand(words.front());
+    path += " " + command->name;
+    words.erase(words.begin());
+  }
   // A rank that exited non-zero would have the launcher kill rank 0 before it could print.
-  const bool silent = selection.command->runs_under_launcher && is_secondary_rank();
+  const bool silent = command->runs_under_launcher && is_secondary_rank();
   try {
-    if (const auto help = parse(selection, std::move(words))) {
+    if (const auto help = parse(*command, path, std::move(words))) {
       if (!silent) print_output(*help);
       return 0;
     }
@@ -160,7 +139,7 @@ int run_command_line(const Command& program, Strings words) {
     if (silent) return 0;
     throw;
   }
-  return selection.command->action();
+  return command->action();
 }
 
 }  // namespace trainbench

@@ -25,7 +25,6 @@ class Sampler {
   Sampler(const Sharding& sharding, int64_t available, int64_t epoch_size,
           std::optional<uint64_t> seed);
 
-  [[nodiscard]] int64_t epoch_size() const { return epoch_size_; }
   [[nodiscard]] int64_t steps() const;
   [[nodiscard]] int64_t global_count(int64_t step) const;
   [[nodiscard]] int64_t count(int64_t step) const;  // This rank's.

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/liveness.h"
+#include "base/text/text.h"
 
 namespace trainbench {
 namespace {
@@ -31,7 +32,7 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
     }
     buffer = backend.allocate(bytes);
   });
-  const auto sum = [&](int times) {
+  const auto allreduce = [&](int times) {
     for (int i = 0; i < times; ++i) {
       device.communicator->start(buffer.get(), count, Element::kF32, backend.fork_communication());
       device.communicator->finish();
@@ -44,7 +45,7 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
   std::vector<float> values(count);
   for (size_t i = 0; i < values.size(); ++i) values[i] = contribution(world.rank(), i);
   backend.write(buffer.get(), std::as_bytes(std::span(values)));
-  sum(1);
+  allreduce(1);
   backend.read(std::as_writable_bytes(std::span(values)), buffer.get());
   float weight = 0;
   for (int rank = 0; rank < world.size(); ++rank) weight += contribution(rank, 0);
@@ -53,13 +54,13 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
     wrong += values[i] == weight * contribution(0, i) ? 0 : 1;
   world.sum({&wrong, 1});
 
-  // Zeros, since summing anything else in place again and again overflows.
+  // Zeros, since any other values would overflow under a repeated allreduce in place.
   std::ranges::fill(values, 0);
   backend.write(buffer.get(), std::as_bytes(std::span(values)));
-  sum(std::max(iterations / 4, 1));
+  allreduce(std::max(iterations / 4, 1));
   world.barrier();
   const double start = now_seconds();
-  sum(iterations);
+  allreduce(iterations);
   const double seconds = std::ranges::max(world.all_gather(now_seconds() - start)) / iterations;
   return {bytes, seconds, static_cast<int64_t>(wrong), world.size()};
 }
@@ -99,16 +100,17 @@ void sweep_allreduce(Session& session, const SweepOptions& options,
       wrong += sample.wrong;
     }
     metrics["latency_us"] = 1e6 * samples.front().seconds;
-    if (wrong > 0) record.invalidate("allreduce_wrong", wrong_sums_message(wrong));
-    describe_transport(device, record);
+    report_allreduce(device, wrong, record);
   });
 }
 
-std::string wrong_sums_message(int64_t wrong) {
-  return fmt::format(
-      "{} summed element(s) were wrong; check the network, and that all hosts have the same "
-      "libraries",
-      wrong);
+void report_allreduce(const Device& device, int64_t wrong, Record& record) {
+  describe_transport(device, record);
+  if (wrong == 0) return;
+  record.invalidate("allreduce_wrong",
+                    fmt::format("the allreduce got {} wrong; check the network, and that all hosts "
+                                "have the same libraries",
+                                count_of(wrong, "element")));
 }
 
 }  // namespace trainbench

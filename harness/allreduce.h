@@ -7,7 +7,7 @@ namespace trainbench {
 
 struct AllreduceSample {
   int64_t bytes = 0;
-  double seconds = 0;  // Of one sum, on the slowest rank.
+  double seconds = 0;  // Of one allreduce, on the slowest rank.
   int64_t wrong = 0;   // Elements, over all ranks.
   int ranks = 1;
 
@@ -20,10 +20,11 @@ struct AllreduceSample {
   }
 };
 
-// All ranks call it together. Sums fp32 values in place: once checked, then `iterations` timed.
+// All ranks call it together. Checks one in-place allreduce of fp32, then times `iterations`.
 AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, int iterations);
 
-std::string wrong_sums_message(int64_t wrong);
+// Notes the transport, and invalidates the record if any elements were wrong.
+void report_allreduce(const Device& device, int64_t wrong, Record& record);
 
 struct SweepOptions {
   DeviceOptions device;

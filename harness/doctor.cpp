@@ -75,14 +75,11 @@ void examine(Session& session, const DeviceOptions& options) {
   liveness().begin("allreduce");
   const int64_t room = static_cast<int64_t>(std::ranges::min(
       world.all_gather(static_cast<double>(device.backend->free_bytes()) / device.sharers / 8)));
-  const AllreduceSample sum =
+  const AllreduceSample sample =
       measure_allreduce(world, device, std::min(kAllreduceBytes, room), kAllreduceIterations);
-  note("allreduce_wrong", static_cast<double>(sum.wrong));
-  note("busbw_gb_per_sec", sum.bus_bandwidth());
-  session.journal.edit([&](Record& record) {
-    if (sum.wrong > 0) record.invalidate("allreduce_wrong", wrong_sums_message(sum.wrong));
-    describe_transport(device, record);
-  });
+  note("allreduce_wrong", static_cast<double>(sample.wrong));
+  note("busbw_gb_per_sec", sample.bus_bandwidth());
+  session.journal.edit([&](Record& record) { report_allreduce(device, sample.wrong, record); });
 }
 
 }  // namespace trainbench

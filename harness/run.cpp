@@ -1,12 +1,8 @@
 #include "harness/run.h"
 
-#include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/clock.h"
-#include "base/error.h"
-#include "base/formats/json.h"
 #include "base/liveness.h"
 #include "base/system/files.h"
 #include "base/text/console.h"
@@ -23,8 +19,7 @@
 namespace trainbench {
 namespace {
 
-constexpr double kProfiledSeconds = 2;
-constexpr int64_t kMostProfiledSteps = 20;
+constexpr StepCount kProfiled{.fewest = 1, .most = 20, .seconds = 2};
 
 void prepare_outputs(const RunOptions& options, const World& world) {
   const Artifacts& files = options.files;
@@ -66,18 +61,6 @@ StoredWeights starting_weights(const RunPlan& plan) {
   return {initial_weights(plan.stored_layout, plan.recipe.seed)};
 }
 
-// Rank 0's weights go to every rank.
-void share_weights(const World& world, const RunPlan& plan, ModelMemory& memory, Weights weights) {
-  if (!world.is_root()) {
-    weights = Weights(plan.layout);
-  } else if (plan.layout.statistics_elements() < plan.stored_layout.statistics_elements()) {
-    weights = fold_weights(plan.stored_network, plan.stored_layout, weights, plan.layout);
-  }
-  world.broadcast(std::as_writable_bytes(std::span(weights.trained)));
-  world.broadcast(std::as_writable_bytes(std::span(weights.statistics)));
-  memory.load(weights);
-}
-
 void save(const RunPlan& plan, const ModelMemory& memory, const Progress& progress) {
   const std::string& path = plan.files.save;
   // A diverged model must not replace the file, which may be the one that the run started from.
@@ -93,8 +76,7 @@ void save(const RunPlan& plan, const ModelMemory& memory, const Progress& progre
 void profile(const World& world, const RunPlan& plan, Device& device, Steps& steps,
              double step_seconds, std::FILE* results) {
   Profiler profiler(*device.backend, device.traits.is_asynchronous);
-  const auto count = static_cast<int64_t>(kProfiledSeconds / step_seconds);
-  steps.run_untimed(std::clamp<int64_t>(count, 1, kMostProfiledSteps), profiler);
+  steps.run_untimed(kProfiled.at(step_seconds), profiler);
   profiler.finish();
   if (plan.files.profile) {
     // On all ranks at once, since those that share a host share its memory bandwidth.
@@ -136,7 +118,11 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
                        Tuning::kOff, device.sharers});
   });
   ModelMemory& memory = trainer->memory();
-  share_weights(world, plan, memory, std::move(stored.weights));
+  if (world.is_root() &&
+      plan.layout.statistics_elements() < plan.stored_layout.statistics_elements())
+    stored.weights =
+        fold_weights(plan.stored_network, plan.stored_layout, stored.weights, plan.layout);
+  memory.load_from_root(world, std::move(stored.weights));
   GpuMonitor monitor(device.info.id, device.sharers);
   session.journal.edit([&](Record& record) {
     record.metrics["startup_seconds"] = now_seconds() - session.started_seconds;
@@ -151,17 +137,15 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   if (checkpoints) start = checkpoints->restore(memory).value_or(start);
   const StepCount& timed = plan.length.timed;
   const int64_t total_steps = (timed.is_fixed() ? 0 : start.steps) + timed.at(step_seconds);
-  std::unique_ptr<ProgressReporter> reporter;
+  ProgressReporter reporter(session.journal, plan, bar, log, total_steps);
   std::unique_ptr<EmergencyCheckpoint> emergency;
-  if (world.is_root())
-    reporter = std::make_unique<ProgressReporter>(session.journal, plan, bar, log, total_steps);
   if (world.is_root() && checkpoints)
-    emergency =
-        std::make_unique<EmergencyCheckpoint>(*checkpoints, memory, device.traits.is_asynchronous);
+    emergency = std::make_unique<EmergencyCheckpoint>(*checkpoints, steps);
   // The monitor closes its window before a checkpoint is written, and a run that must stop does so
   // before the recorder starts on a step.
-  std::vector<LoopListener*> listeners{&monitor, emergency.get(), recorder.get(), checkpoints.get(),
-                                       reporter.get()};
+  std::vector<LoopListener*> listeners{&monitor, emergency.get(), recorder.get(),
+                                       checkpoints.get()};
+  if (world.is_root()) listeners.push_back(&reporter);
   std::erase(listeners, nullptr);
   const Measurement measured = measure(steps, start, total_steps, listeners);
   emergency.reset();

@@ -28,10 +28,8 @@ Command ab_command() {
     if (equals != std::string::npos)
       options.reading.patterns.add(metric.name, text.substr(equals + 1));
   };
-  command
-      .add("--metric", "NAME[=REGEX]", "What to judge, and how to read it from a log",
-           choose_metric)
-      .repeatable = true;
+  command.each("--metric", "NAME[=REGEX]", "What to judge, and how to read it from a log",
+               choose_metric);
   declare_comparison(command, options.comparing);
   judging.declare(command);
   declare_import_options(command, options.reading);

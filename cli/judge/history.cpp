@@ -54,8 +54,8 @@ Command decision_command(const std::string& kind, const char* summary, const cha
   command.text("--series", "ID", request.series, "As `history DIR` lists it").required = true;
   command.text("--reason", "TEXT", request.reason, "Kept with the decision").required = true;
   if (kind != "retire") {
-    command.add("--through", "TIME", "Take the level as of then; default: the newest run",
-                [&request](const std::string& text) { request.through = read_time(text); });
+    command.value("--through", "TIME", request.through, read_time,
+                  "Take the level as of then; default: the newest run");
     declare_judgement(command, options.history);
   }
   command.action = [&options] { return record_decision(options); };

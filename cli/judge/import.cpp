@@ -20,10 +20,8 @@ void declare_metric_patterns(Command& command, MetricPatterns& patterns) {
     const auto [name, expression] = read_assignment(text);
     patterns.add(name, expression);
   };
-  command
-      .add("--metric", "NAME=REGEX", "Read a metric: the first group of the last match",
-           add_pattern)
-      .repeatable = true;
+  command.each("--metric", "NAME=REGEX", "Read a metric: the first group of the last match",
+               add_pattern);
   command.add("--metric-definitions", "FILE", "The same from SageMaker's JSON",
               [&patterns](const std::string& path) { patterns.add_definitions(path); });
 }
@@ -56,9 +54,8 @@ Command import_command() {
   declare_import_options(command, options.reading);
   command.integer("--exit-status", options.reading.exit_status, {.min = -255},
                   "The job's exit status; any but 0 is invalid");
-  command.add(
-      "--started-at", "TIME", "Default: the log's first timestamp",
-      [&options](const std::string& text) { options.reading.started_at = read_time(text); });
+  command.value("--started-at", "TIME", options.reading.started_at, read_time,
+                "Default: the log's first timestamp");
   options.identity.declare(command);
   command.action = [&options] { return import_one(options); };
   return command;

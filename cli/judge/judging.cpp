@@ -5,10 +5,9 @@
 namespace trainbench {
 
 void declare_metric_choice(Command& command, std::vector<MetricChoice>& metrics) {
-  Option& metric = command.add(
+  command.each(
       "--metric", "NAME", "Default: images_per_sec, or the main one there is",
       [&metrics](const std::string& text) { metrics.push_back(MetricChoice::parse(text)); });
-  metric.repeatable = true;
 }
 
 void declare_comparison(Command& command, CompareOptions& options) {
@@ -27,10 +26,9 @@ void JudgingOptions::declare(Command& command) {
   command.texts("--report", "FILE", reports_, "Also write .json, .md, .xml (JUnit), .csv or .html");
   command.duration("--max-age", expectations_.max_age_seconds,
                    "An older or undated result is invalid, such as 20h");
-  Option& require = command.add(
+  command.each(
       "--require", "KEY=VALUE,...", "Invalid unless some result has these fields",
       [this](const std::string& text) { expectations_.required.push_back(Selector::parse(text)); });
-  require.repeatable = true;
 }
 
 int JudgingOptions::deliver(Report blank, const std::function<Report()>& judge) const {

@@ -23,8 +23,7 @@ Command slurm_command() {
   };
   command.add("--partition", "NAME", "Slurm's partition", directive("partition="));
   command.add("--account", "NAME", "The account to charge", directive("account="));
-  command.add("--sbatch", "OPTION[=VALUE]", "Any other long option of sbatch", directive(""))
-      .repeatable = true;
+  command.each("--sbatch", "OPTION[=VALUE]", "Any other long option of sbatch", directive(""));
   command.flag("--share-nodes", options.shares_nodes, "Let other jobs onto the nodes");
   command.choice("--container", options.container, {"pyxis", "apptainer"},
                  "Start the ranks inside --image");
@@ -57,8 +56,7 @@ Command kubernetes_command() {
     const auto [key, value] = read_exact_assignment(text);
     options.node_selector[key] = value;
   };
-  command.add("--node-selector", "KEY=VALUE", "A label that the nodes must have", select)
-      .repeatable = true;
+  command.each("--node-selector", "KEY=VALUE", "A label that the nodes must have", select);
   const auto mount = [&options](const std::string& text) {
     const size_t colon = text.find(":/");
     if (colon == 0 || colon == std::string::npos) {
@@ -66,8 +64,7 @@ Command kubernetes_command() {
     }
     options.volumes[text.substr(colon + 1)] = text.substr(0, colon);
   };
-  command.add("--volume", "CLAIM:PATH", "Mount a persistent volume claim for the ranks", mount)
-      .repeatable = true;
+  command.each("--volume", "CLAIM:PATH", "Mount a persistent volume claim for the ranks", mount);
   command.action = [&job, &options] {
     const JobRequest request = job.request_with_devices();
     if (!job.instance_types().empty()) {

@@ -5,11 +5,10 @@
 #include "base/error.h"
 #include "base/text/console.h"
 #include "cli/launch/remote_run.h"
-#include "harness/plan/options.h"
+#include "cli/measure/measuring.h"
 #include "launch/job/outcome.h"
 #include "launch/job/submit.h"
 #include "results/record/container_image.h"
-#include "thresholds/check.h"
 
 namespace trainbench {
 namespace {
@@ -52,16 +51,14 @@ void JobOptions::declare(Command& command) {
         instance_types_.emplace_back(type.substr(lower(type).starts_with("ml.") ? 3 : 0));
     }
   };
-  command
-      .add("--instance-type", "TYPE", "Such as p3.16xlarge; SageMaker tries each in turn",
-           add_types)
-      .repeatable = true;
+  command.each("--instance-type", "TYPE", "Such as p3.16xlarge; SageMaker tries each in turn",
+               add_types);
   const auto add_variable = [this](const std::string& text) {
     const auto [name, value] = read_exact_assignment(text);
     if (!is_variable_name(name)) throw InputError("{} is not a variable's name", quote(name));
     request_.environment[name] = value;
   };
-  command.add("--env", "NAME=VALUE", "A variable for the ranks", add_variable).repeatable = true;
+  command.each("--env", "NAME=VALUE", "A variable for the ranks", add_variable);
   command.text("--program", "PATH", request_.program, "Where trainbench is, as the job sees it");
 }
 
@@ -116,8 +113,8 @@ JobRequest JobOptions::request_with_devices() {
   job.gpus_per_node = gpus_per_node_.value_or(device == "cpu" ? 0 : known);
   if (!job.ranks_per_node) job.ranks_per_node = std::max(job.gpus_per_node, 1);
   if (job.gpus_per_node > 0 && device != "cpu") {
-    job.run.values("--device") = {
-        "cuda"};  // A node that lacks its driver must not pass on its CPU.
+    // A node that lacks its driver must not pass on its CPU.
+    job.run.values("--device") = {"cuda"};
   } else if (!gpus_per_node_ && device != "cpu") {
     warn("the job asks for no GPU; add --gpus-per-node, or give the run --device cpu");
   }
@@ -135,13 +132,7 @@ int JobOptions::carry_out(Platform& platform, const JobRequest& request) const {
   Record planned = plan_run(request.run);
   planned.workload["nodes"] = request.nodes;
   std::FILE* results = output.is_standard_output() ? stderr : stdout;
-  const Record record = submit_job(platform, request, planned, output, results);
-  for (const Problem& problem : record.problems) {
-    print_diagnostic(name_of(problem.severity),
-                     fmt::format("{} [{}]", problem.message, problem.code));
-  }
-  if (is_gated(record, thresholds_)) return print_checks(record, thresholds_, results);
-  return exit_status(soundness(record));
+  return judge_run(submit_job(platform, request, planned, output, results), thresholds_, results);
 }
 
 }  // namespace trainbench

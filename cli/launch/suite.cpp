@@ -50,8 +50,7 @@ void declare_identity(Command& command, SuiteCommandOptions& options) {
       throw InputError("several images need names that last, as in --image stable=REF");
     }
   };
-  command.add("--image", "[NAME=]REF", "In place of the suite's images", add_image).repeatable =
-      true;
+  command.each("--image", "[NAME=]REF", "In place of the suite's images", add_image);
   Command run("run", "", "");
   options.identity.declare(run);
   for (const Option& option : run.options) {
@@ -67,15 +66,14 @@ void declare_identity(Command& command, SuiteCommandOptions& options) {
     const auto [key, value] = read_assignment(text);
     changes.labels[key] = value;
   };
-  command.add("--label", "KEY=VALUE", "A label for every record", add_label).repeatable = true;
+  command.each("--label", "KEY=VALUE", "A label for every record", add_label);
 }
 
 void declare_places(Command& command, NightOptions& night) {
   command.text("--output", "DIR", night.results,
                "Keeps the nights, and is their history; default results");
-  command.add("--upload", "s3://BUCKET/PREFIX",
-              "Send the night there, and read history from there too",
-              [&night](const std::string& text) { night.upload = s3_folder(text); });
+  command.value("--upload", "s3://BUCKET/PREFIX", night.upload, s3_folder,
+                "Send the night there, and read history from there too");
   const auto add_history = [&night](const std::string& text) {
     std::error_code ignored;
     if (!is_s3_url(text) && !std::filesystem::is_directory(text, ignored)) {
@@ -83,8 +81,8 @@ void declare_places(Command& command, NightOptions& night) {
     }
     night.history.push_back(is_s3_url(text) ? s3_folder(text) : text);
   };
-  command.add("--history", "DIR|s3://...", "More earlier nights, which are only read", add_history)
-      .repeatable = true;
+  command.each("--history", "DIR|s3://...", "More earlier nights, which are only read",
+               add_history);
 }
 
 int run_night(SuiteCommandOptions& options) {

@@ -43,8 +43,8 @@ Command upload_command() {
   auto& options = command.state<UploadCommandOptions>();
   command.texts("RECORD", "RECORD", options.records, "Files or folders; - is standard input");
   command
-      .add("--to", "s3://BUCKET/PREFIX", "Below it, results go by framework and version",
-           [&options](const std::string& text) { options.url = s3_folder(text); })
+      .value("--to", "s3://BUCKET/PREFIX", options.url, s3_folder,
+             "Below it, results go by framework and version")
       .required = true;
   command.flag("--dry-run", options.dry_run, "Print where each file would go");
   command.action = [&options] { return upload(options); };

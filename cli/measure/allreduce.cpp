@@ -57,13 +57,12 @@ Command allreduce_command() {
       "mpirun -np 8 --bind-to none trainbench allreduce --max-bytes 256M --output net.json");
   auto& options = command.state<SweepOptions>();
   auto& measuring = command.state<MeasuringOptions>();
-  command.add("--min-bytes", "SIZE", "The first size; default 1K",
-              [&options](const std::string& text) { options.min_bytes = read_bytes(text); });
-  command.add("--max-bytes", "SIZE", "The last size; default 128M",
-              [&options](const std::string& text) { options.max_bytes = read_bytes(text); });
+  command.value("--min-bytes", "SIZE", options.min_bytes, read_bytes, "The first size; default 1K");
+  command.value("--max-bytes", "SIZE", options.max_bytes, read_bytes,
+                "The last size; default 128M");
   command.integer("--factor", options.factor, {2, 1024}, "From one size to the next; default 2");
   command.integer("--iterations", options.iterations, {1, 1000000},
-                  "Timed sums at each size; default 20");
+                  "Timed allreduces at each size; default 20");
   declare_device_choice(command, options.device);
   measuring.declare(command);
   command.action = [&options, &measuring] { return sweep(options, measuring); };

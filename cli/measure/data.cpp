@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "datasets/check.h"
 #include "datasets/fetch/fetch.h"
+#include "harness/device/threads.h"
 #include "results/record/verdict.h"
 
 namespace trainbench {
@@ -107,14 +108,10 @@ std::string to_json(const DataFindings& findings, int threads) {
   return json_text(json) + "\n";
 }
 
-int usable_cpus() {
-  const auto permitted = static_cast<double>(permitted_cpus().size());
-  return std::max(static_cast<int>(std::min(permitted, cpu_quota().value_or(permitted))), 1);
-}
-
 int check_data(Checking checking) {
   CheckOptions& options = checking.options;
-  const int threads = options.data.threads = checking.threads.value_or(usable_cpus());
+  const CpuShare share{.cores = static_cast<int>(permitted_cpus().size()), .quota = cpu_quota()};
+  const int threads = options.data.threads = checking.threads.value_or(default_threads(share));
   ProgressLine progress;
   options.progress = [&](const std::string& activity, int64_t done, int64_t total) {
     progress.show(activity, done, total, "images");

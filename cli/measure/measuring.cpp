@@ -50,6 +50,13 @@ void declare_time_limits(Command& command, SessionOptions& options) {
               });
 }
 
+int judge_run(const Record& record, const Thresholds& thresholds, std::FILE* results) {
+  for (const Problem& each : record.problems)
+    print_diagnostic(name_of(each.severity), fmt::format("{} [{}]", each.message, each.code));
+  if (is_gated(record, thresholds)) return print_checks(record, thresholds, results);
+  return exit_status(soundness(record));
+}
+
 void MeasuringOptions::declare(Command& command) {
   command.runs_under_launcher = true;
   declare_time_limits(command, session_);
@@ -88,12 +95,7 @@ int MeasuringOptions::measure(const Fields& workload, std::vector<NamedFile> fil
   });
   if (!record) return 0;
   show(*record);
-  for (const Problem& problem : record->problems) {
-    print_diagnostic(name_of(problem.severity),
-                     fmt::format("{} [{}]", problem.message, problem.code));
-  }
-  if (is_gated(*record, thresholds)) return print_checks(*record, thresholds, results());
-  return exit_status(soundness(*record));
+  return judge_run(*record, thresholds, results());
 }
 
 }  // namespace trainbench

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/identity.h"
 #include "harness/plan/options.h"
-#include "harness/session/session.h"
+#include "thresholds/table.h"
 
 namespace trainbench {
 
@@ -20,6 +20,9 @@ void declare_device_choice(Command& command, DeviceOptions& options);
 void declare_device_options(Command& command, DeviceOptions& options);
 // --timeout and --stall-timeout.
 void declare_time_limits(Command& command, SessionOptions& options);
+
+// Lists the record's problems, and judges it. Returns the exit status.
+int judge_run(const Record& record, const Thresholds& thresholds, std::FILE* results);
 
 class MeasuringOptions {
  public:

@@ -48,10 +48,11 @@ void declare_work(Command& command, WorkOptions& options) {
 void declare_recipe(Command& command, RecipeOptions& options) {
   Strings optimizers;
   for (const Optimizer& optimizer : kOptimizers) optimizers.push_back(traits(optimizer).name);
-  command.add("--optimizer", join(optimizers, "|"), "Default: the model's own",
-              [&options, optimizers](const std::string& text) {
-                options.optimizer = kOptimizers.at(read_choice(text, optimizers));
-              });
+  const auto read = [optimizers](const auto& text) {
+    return kOptimizers.at(read_choice(text, optimizers));
+  };
+  command.value("--optimizer", join(optimizers, "|"), options.optimizer, read,
+                "Default: the model's own");
   command.real("--lr", options.rate, {}, "The learning rate, with no scaling or warm-up");
   command.choice("--lr-schedule", options.decay, kDecayNames,
                  "How the rate decays; default step, as in the model's recipe");
@@ -63,10 +64,8 @@ void declare_recipe(Command& command, RecipeOptions& options) {
   command.real("--lr-warmup-epochs", options.warm_up_epochs, {0, kMaxEpochs},
                "The rate rises from 0 over so many; default: the recipe's");
   command.real("--label-smoothing", options.label_smoothing, {0, 1}, "As in PyTorch; 0.1 is usual");
-  command.add(
-      "--target-accuracy", "X",
-      "Stop at this top-1, such as 0.759 or 75.9%, and report the time to it",
-      [&options](const std::string& text) { options.target_accuracy = read_accuracy(text); });
+  command.value("--target-accuracy", "X", options.target_accuracy, read_accuracy,
+                "Stop at this top-1, such as 0.759 or 75.9%, and report the time to it");
   command.real("--momentum", options.momentum, {0, 1}, "For sgd");
   command.real("--weight-decay", options.weight_decay, {}, "Added to the gradient, as in PyTorch");
   command.integer("--seed", options.seed, {0, std::numeric_limits<int64_t>::max()},

@@ -1,4 +1,4 @@
-// `trainbench tensors`: list what a run captured, or find where two runs part.
+// `trainbench tensors`: list what a run captured, or find where two runs first differ.
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -61,29 +61,29 @@ int list(const TensorsOptions& options) {
 int compare(const TensorsOptions& options) {
   const CaptureComparison result = compare_captures(
       open_capture(options.folder), open_capture(options.against), options.tolerance.value_or(0));
-  if (!result.parting && result.agreeing == 0)
+  if (!result.first && result.agreeing == 0)
     throw InputError("{} and {} have no tensor of one step and worker in common", options.folder,
                      options.against);
   Verdict verdict = result.first_unmatched.empty() ? Verdict::kPass : Verdict::kInconclusive;
   std::string text = fmt::format("the runs agree in {}\n", count_of(result.agreeing, "tensor"));
-  JsonOut parting;
-  if (const std::optional<Parting>& at = result.parting) {
+  JsonOut first;
+  if (const std::optional<FirstDifference>& at = result.first) {
     verdict = Verdict::kFail;
-    text = fmt::format("the runs part at step {}, in {} on {}\n  {}\n", at->step,
+    text = fmt::format("the runs first differ at step {}, in {} on {}\n  {}\n", at->step,
                        printable(at->tensor), worker_name(at->rank), at->detail);
     if (at->difference)
       text += fmt::format("  that is {:.3g} of the largest magnitude\n", *at->difference);
-    parting = {{"step", at->step},
-               {"worker", worker_name(at->rank)},
-               {"tensor", at->tensor},
-               {"difference", or_null(at->difference)},
-               {"detail", at->detail}};
+    first = {{"step", at->step},
+             {"worker", worker_name(at->rank)},
+             {"tensor", at->tensor},
+             {"difference", or_null(at->difference)},
+             {"detail", at->detail}};
   }
   if (!result.first_unmatched.empty())
     print_diagnostic("note", fmt::format("not all could be compared: only one run has {}",
                                          result.first_unmatched));
   const JsonOut json{
-      {"verdict", name_of(verdict)}, {"agreeing", result.agreeing}, {"first_difference", parting}};
+      {"verdict", name_of(verdict)}, {"agreeing", result.agreeing}, {"first_difference", first}};
   print_output(options.json ? json_text(json) + "\n" : text);
   return exit_status(verdict);
 }
@@ -91,7 +91,8 @@ int compare(const TensorsOptions& options) {
 }  // namespace
 
 Command tensors_command() {
-  Command command("tensors", "List the tensors that a run captured, or find where two runs part",
+  Command command("tensors",
+                  "List the tensors that a run captured, or find where two runs first differ",
                   "trainbench tensors new-image/ --against old-image/ --tolerance 1e-3");
   auto& options = command.state<TensorsOptions>();
   command.text("DIR", "DIR", options.folder, "What `run --capture` wrote");

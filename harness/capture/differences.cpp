@@ -8,11 +8,11 @@ namespace trainbench {
 namespace {
 
 // Fills in only the detail and the difference.
-std::optional<Parting> difference_of(const std::string& name, const StoredTensor& one,
-                                     const StoredTensor& other, double tolerance) {
+std::optional<FirstDifference> difference_of(const std::string& name, const StoredTensor& one,
+                                             const StoredTensor& other, double tolerance) {
   if (one.dims != other.dims)
-    return Parting{.detail = fmt::format("the shapes are {} and {}", show_dims(one.dims),
-                                         show_dims(other.dims))};
+    return FirstDifference{.detail = fmt::format("the shapes are {} and {}", show_dims(one.dims),
+                                                 show_dims(other.dims))};
   const std::vector<float> ours = one.floats(quote(name));
   const std::vector<float> theirs = other.floats(quote(name));
   double magnitude = 0;
@@ -33,11 +33,11 @@ std::optional<Parting> difference_of(const std::string& name, const StoredTensor
     }
   }
   if (largest <= tolerance * magnitude) return std::nullopt;
-  Parting parting{.detail =
-                      fmt::format("{} of {} values differ, most of all element {}: {} against {}",
-                                  unequal, ours.size(), worst, ours[worst], theirs[worst])};
-  if (std::isfinite(largest)) parting.difference = largest / magnitude;
-  return parting;
+  FirstDifference first{
+      .detail = fmt::format("{} of {} values differ, most of all element {}: {} against {}",
+                            unequal, ours.size(), worst, ours[worst], theirs[worst])};
+  if (std::isfinite(largest)) first.difference = largest / magnitude;
+  return first;
 }
 
 class Comparer {
@@ -62,13 +62,13 @@ class Comparer {
         note(fmt::format("{} in {}", quote(name), other_path.string()));
     }
     for (const std::string& name : one.names()) {
-      if (result.parting && !includes(before_parting_, name)) continue;
+      if (result.first && !includes(earlier_names_, name)) continue;
       const StoredTensor* theirs = other.find(name);
       if (theirs == nullptr) {
         note(fmt::format("{} in {}", quote(name), path.string()));
       } else if (const auto found = difference_of(name, *one.find(name), *theirs, tolerance_)) {
-        result.parting = {step, rank, name, found->detail, found->difference};
-        before_parting_.assign(one.names().begin(), std::ranges::find(one.names(), name));
+        result.first = {step, rank, name, found->detail, found->difference};
+        earlier_names_.assign(one.names().begin(), std::ranges::find(one.names(), name));
         return;
       } else {
         ++result.agreeing;
@@ -84,7 +84,7 @@ class Comparer {
   }
 
   double tolerance_;
-  Strings before_parting_;
+  Strings earlier_names_;
 };
 
 }  // namespace
@@ -99,7 +99,7 @@ CaptureComparison compare_captures(const CaptureIndex& one, const CaptureIndex& 
       if (other.contains(step) && other.at(step).contains(rank))
         comparer.compare(step, rank, path, other.at(step).at(rank));
     }
-    if (comparer.result.parting) break;
+    if (comparer.result.first) break;
   }
   return comparer.result;
 }

@@ -1,11 +1,11 @@
-// Finds where two captured runs part.
+// Finds where two captured runs first differ.
 #pragma once
 
 #include "harness/capture/capture_folder.h"
 
 namespace trainbench {
 
-struct Parting {
+struct FirstDifference {
   int64_t step = 0;
   int64_t rank = 0;
   std::string tensor;
@@ -14,8 +14,8 @@ struct Parting {
 };
 
 struct CaptureComparison {
-  std::optional<Parting> parting;
-  int64_t agreeing = 0;         // Tensors, before any parting.
+  std::optional<FirstDifference> first;
+  int64_t agreeing = 0;         // Tensors, before the first difference.
   std::string first_unmatched;  // What only one of the two has.
 };
 

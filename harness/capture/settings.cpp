@@ -36,7 +36,7 @@ Strings read_names(const std::string& text, const Strings& known, const char* wh
   return names;
 }
 
-// Commas part patterns, except where they belong to one: in {1,2}, [,] or \,.
+// Commas separate patterns, except where they belong to one: in {1,2}, [,] or \,.
 Strings read_patterns(const std::string& text) {
   Strings patterns(1);
   int depth = 0;

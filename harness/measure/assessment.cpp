@@ -57,14 +57,14 @@ void add_learning(Record& record, const RunPlan& plan, const Measurement& measur
     record.metrics[prefix + "_top5_accuracy"] = score.top5_accuracy();
   };
   const Progress& progress = measured.progress;
-  // A checkpoint from the very start of an epoch has no loss to tell.
+  // A checkpoint from the very start of an epoch has no loss to report.
   if (measured.steps > 0 || progress.epoch.images > 0)
     add(plan.is_training ? "train" : "eval", progress.epoch);
   if (plan.is_training && measured.evaluation) add("eval", *measured.evaluation);
   if (plan.is_training) record.metrics["learning_rate"] = plan.recipe.rate.at(progress.steps - 1);
   if (progress.steps > measured.steps)
     record.metrics["resumed_at_step"] = static_cast<double>(progress.steps - measured.steps);
-  // Otherwise a night that trained nothing would pass on an earlier night's time.
+  // A resumed run that took no steps must not report the checkpoint's time to accuracy as its own.
   if (measured.has_reached_target && measured.steps > 0) {
     record.metrics["time_to_accuracy_seconds"] = progress.seconds;
     record.metrics["epochs_to_target"] =
@@ -87,7 +87,7 @@ std::vector<Problem> weight_problems(const World& world, const ModelMemory& memo
   const std::vector<double> digests = world.all_gather(digest ? static_cast<double>(*digest) : -1);
   if (digests[world.rank()] != digests.front()) {
     return {{"weights_differ", Severity::kError,
-             "its weights differ from rank 0's, so gradients were not summed correctly; run "
+             "its weights differ from rank 0's, so the allreduce gave wrong gradients; run "
              "trainbench doctor"}};
   }
   if (digest || !loss_is_finite || !world.is_root()) return {};

@@ -8,7 +8,7 @@ namespace trainbench {
 
 class Profiler final : public StepObserver {
  public:
-  // `has_streams` is false where sums and side work have no timeline of their own.
+  // `has_streams` is false where the allreduce and side work have no timeline of their own.
   Profiler(Backend& backend, bool has_streams) : backend_(backend), has_streams_(has_streams) {}
 
   void before_op(const Program& program, size_t index) override;

@@ -20,7 +20,7 @@ void require(bool is_given, std::string_view option, bool is_met, const char* ne
   if (is_given && !is_met) throw InputError("{} needs {}", option, need);
 }
 
-void refuse_contradictions(const RunOptions& options, bool trains, bool is_synthetic) {
+void refuse_contradictions(const RunOptions& options, bool trains) {
   const Artifacts& files = options.files;
   const RecipeOptions& recipe = options.recipe;
   const bool saves = !files.checkpoint.empty();
@@ -29,14 +29,26 @@ void refuse_contradictions(const RunOptions& options, bool trains, bool is_synth
   require(files.checkpoint_steps > 0, "--checkpoint-steps", saves, "--checkpoint DIR");
   require(recipe.target_accuracy.has_value(), "--target-accuracy", trains, "--mode train");
   require(recipe.label_smoothing > 0, "--label-smoothing", trains, "--mode train");
-  require(!files.predictions.empty(), "--predictions", !trains && !is_synthetic,
+  require(!files.predictions.empty(), "--predictions", !trains && !options.work.is_synthetic(),
           "--mode infer and --data PATH");
   require(!recipe.rate_drops.empty(), "--lr-drops", recipe.decay == Decay::kStep,
           "--lr-schedule step");
 }
 
-DataPlan plan_data(const WorkOptions& work, const Model& model, const Dataset& set,
-                   const Sharding& sharding) {
+DataPlan plan_data(const RunOptions& options, const Model& model, const Sharding& sharding,
+                   int threads) {
+  const WorkOptions& work = options.work;
+  const DataOptions reading{{model.image.h, model.image.w, model.image.c},
+                            model.classes,
+                            work.image_size,
+                            work.classes,
+                            options.recipe.seed,
+                            threads,
+                            work.skip_bad_images};
+  const Dataset set =
+      work.is_synthetic()
+          ? synthetic_dataset(reading, sharding.rank * sharding.batch, sharding.batch)
+          : open_dataset(work.data, reading);
   Split* timed = (work.mode == Mode::kInfer && set.evaluation ? set.evaluation : set.train).get();
   if (timed == nullptr)
     throw InputError("{}: has no training images; only --mode infer can use it", work.data);
@@ -52,8 +64,8 @@ DataPlan plan_data(const WorkOptions& work, const Model& model, const Dataset& s
                      work.epoch_size ? "--epoch-size" : work.data, count_of(size, "image"),
                      sharding.ranks);
   }
-  return {
-      set, sharding, timed, size, has_epochs, work.epoch_size.has_value(), work.skip_bad_images};
+  const bool is_size_given = work.epoch_size.has_value();
+  return {set, sharding, timed, size, has_epochs, is_size_given, work.skip_bad_images};
 }
 
 Length plan_length(const WorkOptions& work, std::optional<double> target, const Model& model,
@@ -106,13 +118,17 @@ Recipe plan_recipe(const RecipeOptions& options, const Model& model, const DataP
     if (!options.warm_up_epochs && model.warm_up_epochs > 0)
       rate.warm_up_steps = std::max(model.warm_up_epochs * epoch_steps, kFewestRateWarmUpSteps);
   }
+  const Sgd* sgd = std::get_if<Sgd>(&optimizer);
+  if (sgd == nullptr) sgd = std::get_if<Sgd>(&model.optimizer);
   const auto given = [](std::optional<double> value) { return value ? Scalar(*value) : "default"; };
-  const Sgd* sgd =
-      std::get_if<Sgd>(std::holds_alternative<Sgd>(optimizer) ? &optimizer : &model.optimizer);
-  const auto momentum = static_cast<float>(options.momentum.value_or(sgd ? sgd->momentum : 0));
-  return {options.seed, optimizer,           options.label_smoothing,
-          rate,         given(options.rate), given(options.warm_up_epochs),
-          momentum};
+  return {.seed = options.seed,
+          .optimizer = optimizer,
+          .label_smoothing = options.label_smoothing,
+          .rate = rate,
+          .given_rate = given(options.rate),
+          .given_warm_up_epochs = given(options.warm_up_epochs),
+          .momentum =
+              static_cast<float>(options.momentum.value_or(sgd != nullptr ? sgd->momentum : 0))};
 }
 
 Execution plan_execution(const SpeedOptions& speed, const Device& device) {
@@ -139,10 +155,8 @@ Task task_for(const ImageInfo& data, const Model& model, double label_smoothing)
     format.scale.at(colour) = 1 / (255 * model.deviation.at(colour));
     format.shift.at(colour) = -model.mean.at(colour) / model.deviation.at(colour);
   }
-  return {{1, data.size.height, data.size.width, data.size.channels},
-          data.classes,
-          format,
-          static_cast<float>(label_smoothing)};
+  const Shape image{1, data.size.height, data.size.width, data.size.channels};
+  return {image, data.classes, format, static_cast<float>(label_smoothing)};
 }
 
 }  // namespace
@@ -169,25 +183,14 @@ void refuse_overwrite(const NamedFile& output, const std::vector<NamedFile>& fil
 RunPlan resolve(const RunOptions& options, const Device& device, const World& world) {
   const WorkOptions& work = options.work;
   const bool trains = work.mode == Mode::kTrain;
-  const bool is_synthetic = lower(work.data) == "synthetic";
-  refuse_contradictions(options, trains, is_synthetic);
+  refuse_contradictions(options, trains);
   const Model model = find_model(options.model);
   const Execution execution = plan_execution(options.speed, device);
   const std::optional<CapturePlan> capture = plan_capture(options.capture, trains);
   const int64_t batch =
       work.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch);
-  const DataOptions reading{{model.image.h, model.image.w, model.image.c},
-                            model.classes,
-                            work.image_size,
-                            work.classes,
-                            options.recipe.seed,
-                            device.threads,
-                            work.skip_bad_images};
   const DataPlan data =
-      plan_data(work, model,
-                is_synthetic ? synthetic_dataset(reading, world.rank() * batch, batch)
-                             : open_dataset(work.data, reading),
-                {batch, world.rank(), world.size()});
+      plan_data(options, model, {batch, world.rank(), world.size()}, device.threads);
   const Task task =
       task_for(std::get<ImageInfo>(data.set.info), model, options.recipe.label_smoothing);
   if (!options.files.predictions.empty() &&

@@ -13,6 +13,8 @@ struct WorkOptions {
   bool skip_bad_images = false;
   std::optional<int64_t> batch_size, image_size, classes;
   std::optional<int64_t> steps, warmup, epochs, epoch_size;
+
+  [[nodiscard]] bool is_synthetic() const { return lower(data) == "synthetic"; }
 };
 
 struct RecipeOptions {

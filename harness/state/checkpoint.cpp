@@ -110,13 +110,11 @@ Checkpoints::Stored Checkpoints::read() const {
 
 std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
   if (!resumes_) return std::nullopt;
-  Stored stored = stored_ ? std::move(*stored_) : Stored{.weights = Weights(plan_.layout)};
+  Stored stored = stored_ ? std::move(*stored_) : Stored();
   stored_.reset();
   broadcast(world_, std::span(&stored.progress, 1));
   broadcast(world_, std::span(&stored.state, 1));
-  broadcast(world_, stored.weights.trained);
-  broadcast(world_, stored.weights.statistics);
-  memory.load(stored.weights);
+  memory.load_from_root(world_, std::move(stored.weights));
   memory.set_state(stored.state);
   const std::vector<Moment> moments = moments_of(plan_.recipe.optimizer);
   stored.moments.resize(moments.size());

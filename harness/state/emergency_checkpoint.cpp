@@ -19,9 +19,8 @@ bool is_asked() { return liveness().checkpoint_request == CheckpointRequest::kAs
 
 }  // namespace
 
-EmergencyCheckpoint::EmergencyCheckpoint(const Checkpoints& checkpoints, const ModelMemory& memory,
-                                         bool is_asynchronous)
-    : checkpoints_(checkpoints), memory_(memory), is_asynchronous_(is_asynchronous) {
+EmergencyCheckpoint::EmergencyCheckpoint(const Checkpoints& checkpoints, const Steps& steps)
+    : checkpoints_(checkpoints), steps_(steps) {
   liveness().checkpoint_request = CheckpointRequest::kOffered;
 }
 
@@ -33,8 +32,9 @@ EmergencyCheckpoint::~EmergencyCheckpoint() {
 // half way: until the update, it has changed nothing but what StepStart holds.
 void EmergencyCheckpoint::before_step(const LoopState& loop, Step& step) {
   const bool stops = is_asked();
-  if (!stops && is_asynchronous_) return;  // Reading a GPU's state would wait for it.
-  start_ = StepStart::of(memory_);
+  if (!stops && steps_.device.traits.is_asynchronous)
+    return;  // Reading a GPU's state would wait for it.
+  start_ = StepStart::of(steps_.trainer.memory());
   progress_ = loop.measured.progress;
   progress_.steps = loop.step();
   progress_.seconds += loop.window.seconds;
@@ -53,7 +53,7 @@ void EmergencyCheckpoint::before_evaluation_step(int64_t /*position*/) {
 
 void EmergencyCheckpoint::save_and_stop() {
   try {
-    if (checkpoints_.write(memory_, progress_, start_))
+    if (checkpoints_.write(steps_.trainer.memory(), progress_, start_))
       print_diagnostic("note", fmt::format("wrote the checkpoint of step {}", progress_.steps));
   } catch (const std::exception& error) {
     print_diagnostic("error", error.what());

@@ -8,8 +8,7 @@ namespace trainbench {
 // For rank 0. It needs no collective, since the other ranks have the same weights.
 class EmergencyCheckpoint final : public LoopListener, StepObserver {
  public:
-  EmergencyCheckpoint(const Checkpoints& checkpoints, const ModelMemory& memory,
-                      bool is_asynchronous);
+  EmergencyCheckpoint(const Checkpoints& checkpoints, const Steps& steps);
   ~EmergencyCheckpoint() override;
 
   void before_step(const LoopState& loop, Step& step) override;
@@ -20,8 +19,7 @@ class EmergencyCheckpoint final : public LoopListener, StepObserver {
   [[noreturn]] void save_and_stop();
 
   const Checkpoints& checkpoints_;
-  const ModelMemory& memory_;
-  bool is_asynchronous_;
+  const Steps& steps_;
   Progress progress_;  // With start_, where to go back to.
   StepStart start_;
 };

@@ -34,10 +34,17 @@ void ModelMemory::load(const Weights& weights) {
   write(Region::kStatistics, weights.statistics);
   if (type_ == DataType::kF32) return;
   const Shape all{.c = layout_.trained_elements()};
-  Program narrow;
-  narrow.ops = {Convert{narrow.add({all, DataType::kF32, Region::kWeights}),
-                        narrow.add({all, type_, Region::kWeights16Bit})}};
-  run_once(narrow);
+  Program cast;
+  cast.ops = {Convert{cast.add({all, DataType::kF32, Region::kWeights}),
+                      cast.add({all, type_, Region::kWeights16Bit})}};
+  run_once(cast);
+}
+
+void ModelMemory::load_from_root(const World& world, Weights weights) {
+  if (!world.is_root()) weights = Weights(layout_);
+  world.broadcast(std::as_writable_bytes(std::span(weights.trained)));
+  world.broadcast(std::as_writable_bytes(std::span(weights.statistics)));
+  load(weights);
 }
 
 Weights ModelMemory::weights() const {

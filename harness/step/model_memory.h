@@ -1,6 +1,7 @@
 // The device buffers that all of a model's programs share.
 #pragma once
 
+#include "distributed/world.h"
 #include "graph/compiler/compile.h"
 #include "kernels/backend.h"
 
@@ -19,6 +20,8 @@ class ModelMemory {
   [[nodiscard]] Binding bind(const Program& program) const;
 
   void load(const Weights& weights);
+  // All ranks call it together, and each loads rank 0's weights.
+  void load_from_root(const World& world, Weights weights);
   [[nodiscard]] Weights weights() const;
   // One fp32 value a trained parameter, or for kStatistics, a running statistic.
   [[nodiscard]] std::vector<float> read(Region region) const;

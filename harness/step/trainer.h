@@ -28,7 +28,7 @@ struct TrainerOptions {
   int sharers = 1;  // Ranks that draw on the device's memory.
 };
 
-// Hears of each part of a step just before it is queued.
+// Is called before and after each part of a step is queued.
 class StepObserver {
  public:
   virtual ~StepObserver() = default;

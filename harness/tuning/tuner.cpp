@@ -21,8 +21,7 @@ namespace {
 // the whole size of some gradient.
 constexpr double kLossTolerance = 0.01;
 constexpr double kGradientTolerance = 0.35;
-constexpr double kTimingSeconds = 0.3;
-constexpr int64_t kMostTimedSteps = 200;
+constexpr StepCount kTrialSteps{.fewest = 1, .most = 200, .seconds = 0.3};
 
 struct Trial {
   double loss = 0;
@@ -54,8 +53,7 @@ Trial run_trial(Backend& backend, const Network& network, const ParameterLayout&
     return (now_seconds() - start) / static_cast<double>(count);
   };
   trial.step_seconds = time_steps(1);
-  const auto more =
-      std::min(static_cast<int64_t>(kTimingSeconds / trial.step_seconds), kMostTimedSteps);
+  const int64_t more = kTrialSteps.at(trial.step_seconds) - 1;
   if (more > 0) trial.step_seconds = time_steps(more);
   return trial;
 }

@@ -1,4 +1,4 @@
-"""Captured tensors: what is saved, when and by whom, and finding where two runs part."""
+"""Captured tensors: what is saved, when and by whom, and finding where two runs first differ."""
 
 import json
 import shutil
@@ -165,19 +165,27 @@ def capture(folder, *words, ranks=None):
     return folder
 
 
-def parting(one, other, *words):
+def first_difference(one, other, *words):
     found = verdict("tensors", one, "--against", other, *words, status=1)["first_difference"]
     return found["step"], found["worker"], found["tensor"]
 
 
-def test_where_two_runs_part():
+def test_where_two_runs_first_differ():
     assert verdict("tensors", capture("a"), "--against", capture("b"))["agreeing"] == 3 * 21
-    assert parting("a", capture("faster", "--lr=0.0501")) == (1, "worker_0", "fc1.weight")
+    assert first_difference("a", capture("faster", "--lr=0.0501")) == (1, "worker_0", "fc1.weight")
     trainbench("tensors", "a", "--against=faster", "--tolerance=0.5")
-    assert parting("a", capture("smooth", "--label-smoothing=0.1")) == (0, "worker_0", "loss")
-    assert parting("a", capture("wider", "--classes=11")) == (0, "worker_0", "input/labels")
+    assert first_difference("a", capture("smooth", "--label-smoothing=0.1")) == (
+        0,
+        "worker_0",
+        "loss",
+    )
+    assert first_difference("a", capture("wider", "--classes=11")) == (
+        0,
+        "worker_0",
+        "input/labels",
+    )
     assert (
-        "part at step 1, in fc1.weight"
+        "first differ at step 1, in fc1.weight"
         in trainbench("tensors", "a", "--against=faster", status=1).stdout
     )
 
@@ -187,7 +195,11 @@ def test_the_worker_with_the_earliest_tensor_is_named():
     images[13] += 1
     other = batch_file(16, "other", images=images)
     one = capture("a", "--data=batch.safetensors", ranks=2)
-    assert parting(one, capture("b", "--data", other, ranks=2)) == (1, "worker_1", "input/images")
+    assert first_difference(one, capture("b", "--data", other, ranks=2)) == (
+        1,
+        "worker_1",
+        "input/images",
+    )
 
 
 def test_a_nan_differs_at_any_tolerance_and_a_gap_does_not_pass():
@@ -195,7 +207,7 @@ def test_a_nan_differs_at_any_tolerance_and_a_gap_does_not_pass():
     path_of(2, "b").unlink()
     assert verdict("tensors", "a", "--against=b", status=4)["first_difference"] is None
     save_file({**load_file(path_of(1, "a")), "loss": np.array(np.nan, np.float32)}, path_of(1, "b"))
-    assert parting("a", "b", "--tolerance=1e9") == (1, "worker_0", "loss")
+    assert first_difference("a", "b", "--tolerance=1e9") == (1, "worker_0", "loss")
     write(path_of(0, "b"), path_of(0, "a").read_bytes()[:-5])
     assert "truncated" in refusal("tensors", "a", "--against=b")
     assert "no captured tensors" in refusal("tensors", ".")

@@ -130,8 +130,12 @@ def test_a_batch_too_large_for_the_gpu_is_refused():
 
 
 def test_a_small_shortage_of_memory_is_not_rounded_to_nothing():
-    record = on_gpu("mnist-mlp", "--no-tune", "--batch-size=50000", emulate="memory_mb=40", status=2)
-    assert re.search(r"needs [1-9][\d.]+ MB .* but [1-9][\d.]+ MB", record["problems"][0]["message"])
+    record = on_gpu(
+        "mnist-mlp", "--no-tune", "--batch-size=50000", emulate="memory_mb=40", status=2
+    )
+    assert re.search(
+        r"needs [1-9][\d.]+ MB .* but [1-9][\d.]+ MB", record["problems"][0]["message"]
+    )
 
 
 def test_a_cpu_option_on_a_gpu_is_only_a_warning():

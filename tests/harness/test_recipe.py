@@ -128,7 +128,10 @@ def test_a_diverged_model_gets_nothing_right():
         (("--lr-schedule=cosine", "--lr-drops=3"), "needs --lr-schedule step"),
         (("--lr-drops=3,x",), "not 'x'"),
         (("--predictions=out",), "needs --mode infer"),
-        (("--mode=infer", "--data=same", "--predictions=same"), "--predictions and --data both name same"),
+        (
+            ("--mode=infer", "--data=same", "--predictions=same"),
+            "--predictions and --data both name same",
+        ),
     ],
 )
 def test_contradictions_are_refused(words, cause):
