@@ -1,4 +1,4 @@
-"""Compares trainbench's inference and steps with PyTorch's in float64, from the same weights and batch.
+"""Compares trainbench with PyTorch in float64, from the same weights and batch.
 
 Options that it does not know, such as --device cuda, go to `trainbench run`. The exit status is
 1 if the logits, the loss, or the change in any weight or running statistic, is further off than

@@ -18,7 +18,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CPU_MODES = "eager,channels-last,compile,compile-channels-last"
 GPU_MODES = "eager,channels-last,compile-channels-last,cuda-graph"
-# The batch, the timed steps and the warm-up steps, by device and by whether the model is ImageNet's.
+# The batch, the timed steps and the warm-up steps, by device and by whether the images are photos.
 SIZES = {
     ("cpu", True): (32, 3, 1),
     ("cpu", False): (64, 150, 20),

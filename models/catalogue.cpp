@@ -17,13 +17,6 @@ std::string letters_and_digits(std::string_view name) {
 
 }  // namespace
 
-// Each is defined in its model's file.
-Model resnet50();
-Model densenet121();
-Model squeezenet1_1();
-Model mnist_cnn();
-Model mnist_mlp();
-
 std::vector<Model> all_models() {
   return {resnet50(), mnist_cnn(), mnist_mlp(), densenet121(), squeezenet1_1()};
 }

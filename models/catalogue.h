@@ -7,6 +7,13 @@
 
 namespace trainbench {
 
+// Each is defined in its model's file.
+Model resnet50();
+Model densenet121();
+Model squeezenet1_1();
+Model mnist_cnn();
+Model mnist_mlp();
+
 std::vector<Model> all_models();
 // Ignores letter case, and `-` and `_`. Throws InputError.
 Model find_model(std::string_view name);

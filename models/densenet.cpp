@@ -6,7 +6,7 @@
 #include "graph/layers/concat.h"
 #include "graph/layers/conv.h"
 #include "graph/layers/loss.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {

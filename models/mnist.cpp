@@ -5,7 +5,7 @@
 #include "graph/layers/conv.h"
 #include "graph/layers/dropout.h"
 #include "graph/layers/loss.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {

@@ -3,7 +3,7 @@
 #include "graph/layers/average_pool.h"
 #include "graph/layers/conv.h"
 #include "graph/layers/loss.h"
-#include "models/model.h"
+#include "models/catalogue.h"
 
 namespace trainbench {
 namespace {

@@ -22,9 +22,10 @@ Backward::Backward(Lowering forward, const Network& unfused)
 }
 
 void Backward::run() {
-  for (auto node = network.nodes().rbegin(); node != network.nodes().rend(); ++node) {
-    if (!node->layer || !needs_gradient(node->value)) continue;
-    node->layer->backward(*this, *node);
+  for (Value value = network.nodes().back().value; value >= 0; --value) {
+    const Node& node = network[value];
+    if (!node.layer || !needs_gradient(value)) continue;
+    node.layer->backward(*this, node);
     file_new_parts();
     close_finished_buckets();
   }

@@ -17,7 +17,7 @@ namespace {
 template <typename R>
 void sum_moments(const StatisticsArgs& args, Range pixels, const RowScratch& scratch) {
   const int64_t channels = args.shape.c;
-  const auto* x = static_cast<const typename R::Type*>(args.norm.x);
+  const auto* x = static_cast<const R::Type*>(args.norm.x);
   float* sums = scratch.recent;
   for (int64_t begin = pixels.begin; begin < pixels.end;
        begin += RowScratch::kPixelsBetweenFlushes) {
