@@ -51,7 +51,7 @@ struct Option {
 
 // T itself, or what it holds if it is a std::optional.
 template <typename T>
-using ValueOf = typename decltype(std::optional(std::declval<T>()))::value_type;
+using ValueOf = decltype(std::optional(std::declval<T>()))::value_type;
 
 // Options write into variables that outlive the parse (see state()), and leave them alone when
 // they are not given; a std::optional target tells whether they were. The Option that each call
@@ -83,9 +83,10 @@ class Command {
   // `target` gets what `read` makes of the text. From here on, it may also be a std::optional.
   template <typename T>
   Option& value(Text option, Text value_name, T& target, auto read, Text help) {
-    return add(option, value_name, help, [&target, read](const std::string& text) {
-      target = static_cast<ValueOf<T>>(read(text));
-    });
+    return add(option, value_name, help,
+               [&target, read = std::move(read)](const std::string& text) {
+                 target = static_cast<ValueOf<T>>(read(text));
+               });
   }
   // For an enum whose values are numbered as `names` are.
   template <size_t Count>

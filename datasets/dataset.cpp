@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 // Made on demand, so that a batch too large for memory is refused before any of it exists.
 class SyntheticSplit final : public Split {
  public:
-  SyntheticSplit(const ImageInfo& info, uint64_t seed, int64_t first_image, int64_t images)
-      : info_(info),
+  SyntheticSplit(ImageInfo info, uint64_t seed, int64_t first_image, int64_t images)
+      : info_(std::move(info)),
         random_(Random(seed).fork(kSyntheticStream)),
         first_(first_image),
         count_(images) {}

@@ -28,8 +28,9 @@ class MemorySplit final : public Split {
     return checksum;
   }
   std::vector<std::byte*> addresses() {
-    std::vector<std::byte*> all;
-    for (std::string& field : fields_) all.push_back(reinterpret_cast<std::byte*>(field.data()));
+    std::vector<std::byte*> all(fields_.size());
+    for (size_t i = 0; i < all.size(); ++i)
+      all[i] = reinterpret_cast<std::byte*>(fields_[i].data());
     return all;
   }
 

@@ -44,8 +44,8 @@ Metrics measure_latencies(const RunPlan& plan, Device& device, Trainer& trainer,
   const DataPlan& data = plan.data;
   // Loaded once, since reading and decoding are no part of a model's latency.
   MemorySplit held(data.set.fields(), data.sharding.batch);
-  std::vector<int64_t> indices;
-  for (int64_t i = 0; i < held.size(); ++i) indices.push_back(i % data.timed_split->size());
+  std::vector<int64_t> indices(held.size());
+  for (int64_t i = 0; i < held.size(); ++i) indices[i] = i % data.timed_split->size();
   data.timed_split->load({indices}, held.addresses());
   Metrics metrics;
   for (const int64_t batch : latency_batches(plan)) {

@@ -6,6 +6,7 @@
 namespace trainbench {
 
 // For rank 0. It needs no collective, since the other ranks have the same weights.
+// NOLINTNEXTLINE(misc-multiple-inheritance): both bases are interfaces with no state.
 class EmergencyCheckpoint final : public LoopListener, StepObserver {
  public:
   EmergencyCheckpoint(const Checkpoints& checkpoints, const Steps& steps);
