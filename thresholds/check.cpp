@@ -29,12 +29,6 @@ bool is_duration_of_work(const std::string& metric) {
          metric == "time_to_accuracy_seconds";
 }
 
-Strings names_in(const Metrics& values) {
-  Strings names;
-  for (const auto& [name, value] : values) names.push_back(name);
-  return names;
-}
-
 // One table applied to one record.
 class Check {
  public:
@@ -52,7 +46,11 @@ class Check {
       return error(condition->line, missing_fields(missing_keys));
     }
     if (value_ == nullptr) return error(table_.metric_line, missing_metric());
-    if (*value_ <= 0 && is_duration_of_work(table_.metric)) return unmeasured();
+    // Some writers put 0 for a time they did not measure, which would pass any ceiling.
+    if (*value_ <= 0 && is_duration_of_work(table_.metric)) {
+      return conclude(Verdict::kInvalid,
+                      fmt::format("{} is {}, which is no measurement", table_.metric, *value_));
+    }
     // A misspelt library would otherwise take the "*" row for ever.
     if (version_.empty() && !table_.version_of.empty() &&
         !includes(known_libraries(), table_.version_of)) {
@@ -69,38 +67,31 @@ class Check {
 
  private:
   [[nodiscard]] Finding against(const Row& row, double value) const {
-    const bool passed = holds(table_.comparison, value, row.limit);
     std::optional<double> margin;
     if (row.limit != 0) {
       const double excess = is_floor(table_.comparison) ? value - row.limit : row.limit - value;
       margin = excess / std::abs(row.limit);
     }
-    Finding finding = describe_check(&row, margin);
-    finding.verdict = passed ? Verdict::kPass : Verdict::kFail;
-    if (!passed) {
-      finding.reason = fmt::format(
-          "{} is {}, and must be {} {} ({})", table_.metric, value, words_for(table_.comparison),
-          row.limit, row.line > 0 ? fmt::format("{}:{}", table_.file, row.line) : table_.name);
-    }
-    return finding;
+    if (holds(table_.comparison, value, row.limit))
+      return conclude(Verdict::kPass, "", &row, margin);
+    const std::string reason = fmt::format(
+        "{} is {}, and must be {} {} ({})", table_.metric, value, words_for(table_.comparison),
+        row.limit, row.line > 0 ? fmt::format("{}:{}", table_.file, row.line) : table_.name);
+    return conclude(Verdict::kFail, reason, &row, margin);
   }
 
   [[nodiscard]] Finding error(int line, const std::string& cause) const {
-    Finding finding = describe_check(nullptr, std::nullopt);
-    finding.reason = fmt::format("{}:{}: {}: {}", table_.file, line, subject_of(record_), cause);
-    return finding;
+    return conclude(Verdict::kError,
+                    fmt::format("{}:{}: {}: {}", table_.file, line, subject_of(record_), cause));
   }
 
-  // Some writers put 0 for a time they did not measure, which would pass any ceiling.
-  [[nodiscard]] Finding unmeasured() const {
-    Finding finding = describe_check(nullptr, std::nullopt);
-    finding.verdict = Verdict::kInvalid;
-    finding.reason = fmt::format("{} is {}, which is no measurement", table_.metric, *value_);
-    return finding;
-  }
-
-  [[nodiscard]] Finding describe_check(const Row* row, std::optional<double> margin) const {
-    Finding finding{.subject = subject_of(record_), .metric = table_.metric};
+  [[nodiscard]] Finding conclude(Verdict verdict, const std::string& reason,
+                                 const Row* row = nullptr,
+                                 std::optional<double> margin = {}) const {
+    Finding finding{.verdict = verdict,
+                    .subject = subject_of(record_),
+                    .metric = table_.metric,
+                    .reason = reason};
     const std::string table = table_.name.empty() ? table_.place() : table_.name;
     finding.cells = {
         value_ != nullptr ? show_number(*value_) : "", words_for(table_.comparison),
@@ -129,7 +120,8 @@ class Check {
   }
 
   [[nodiscard]] std::string missing_metric() const {
-    const Strings names = names_in(record_.metrics);
+    Strings names;
+    for (const auto& [name, value] : record_.metrics) names.push_back(name);
     const bool misspelt = !includes(known_metrics(), table_.metric);
     return fmt::format("the record has no metric {} (it has {}){}", quote(table_.metric),
                        names.empty() ? "none" : join(names),
@@ -163,7 +155,7 @@ const Condition* revision_of(const Table& table) {
   return found == table.when.conditions.end() ? nullptr : &*found;
 }
 
-// Whether the table was written for this very work, before a release changed its speed.
+// Whether the table was written for this workload, before a release changed its speed.
 bool is_outdated(const Table& table, const Record& record) {
   const Condition* revision = revision_of(table);
   if (revision == nullptr) return false;
@@ -192,9 +184,7 @@ void add_sections(const Runs& records, Report& report) {
                             .change = margin.get<double>()});
   }
   if (!margins.rows.empty()) report.sections.push_back({"Margins", {margins}});
-  std::vector<RunGroup> groups;
-  for (const auto& [name, runs] : by_series(records))
-    groups.push_back({.name = name, .runs = runs});
+  const std::vector<RunGroup> groups = by_series(records);
   add_run_sections(groups, report);
   add_environment_section(groups, report);
 }
@@ -245,7 +235,7 @@ void check_record(const Record& record, const Thresholds& thresholds, Report& re
       mismatches.push_back(fmt::format("{}: {}", table.place(), match.mismatch));
   }
   if (report.findings.size() > before) {
-    // Otherwise an upgrade would lift a limit in silence, and leave the verdict to looser tables.
+    // Otherwise an upgrade would silently drop a limit, and leave the verdict to looser tables.
     for (const auto& [metric, table] : outdated) {
       if (includes(renewed, metric)) continue;
       report.add_problem(

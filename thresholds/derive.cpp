@@ -19,17 +19,14 @@ constexpr double kFalseAlarmRate = 0.01;
 
 Fields when_for(const Record& record) {
   Fields when;
-  const auto add_section = [&](const char* section, const Fields& fields) {
-    for (const auto& [name, value] : fields) {
+  for (const char* section : {"workload", "hardware", "settings"}) {
+    for (const auto& [name, value] : record.section(section)) {
       if (value.canonical().empty()) continue;
       const bool plain = includes(known_keys(), name) && field_of(record, name) == value;
       const std::string key = plain ? name : fmt::format("{}.{}", section, name);
       if (field_of(record, key)) when[key == "hardware.name" ? "hardware" : key] = value;
     }
-  };
-  add_section("workload", record.workload);
-  add_section("hardware", record.hardware);
-  add_section("settings", record.settings);
+  }
   if (const auto framework = field_of(record, "build.framework")) when["framework"] = *framework;
   if (!record.series.empty()) when["series"] = record.series;
   return when;
@@ -47,7 +44,7 @@ std::optional<Version> minor_version(const Record& record) {
 double limit_for(const std::vector<double>& logs, Better better, const DeriveOptions& options) {
   const double sign = -sign_of(better);
   const auto count = static_cast<double>(logs.size());
-  double distance = std::abs(std::log1p(sign * options.margin.value_or(options.min_margin)));
+  double distance = log_margin(better, options.margin.value_or(options.min_margin));
   if (!options.margin) {
     const double spread = std::sqrt(variance(logs) * (1 + 1 / count));
     distance = std::max(distance, t_critical(kFalseAlarmRate, count - 1) * spread);
@@ -61,82 +58,69 @@ double limit_for(const std::vector<double>& logs, Better better, const DeriveOpt
   return parse_real(fmt::format("{:.5g}", rounded)).value_or(limit);
 }
 
-class Deriver {
- public:
-  explicit Deriver(const DeriveOptions& options) : options_(options) {}
+// Open-ended, so that the next release is held to the newest limit.
+std::string row_name(const std::optional<Version>& version, const Runs& runs) {
+  if (!version) return "*";
+  const bool early = std::ranges::any_of(runs, [&](const Record* run) {
+    return Version::parse(text_of(run->build, "version")) < version;
+  });
+  return ">=" + version->text() + (early ? ".dev0" : "");
+}
 
-  void add_table(const std::string& name, const Runs& runs, const MetricChoice& metric) {
-    std::map<std::optional<Version>, Runs, std::greater<>> by_version;
-    for (const Record* run : runs) {
-      if (has_positive(*run, metric.name)) by_version[minor_version(*run)].push_back(run);
-    }
-    if (by_version.empty()) notes.push_back(fmt::format("{}: no run has {}", name, metric.name));
-    JsonOut rows;
-    Strings sources;
-    for (const auto& [version, members] : by_version) {
-      const std::string row = row_name(version, members);
-      if (members.size() < kFewestRuns && !options_.margin) {
-        too_few_runs = true;
-        notes.push_back(fmt::format(
-            "{}: no limit for the row {}: a spread needs {} runs, not {}; or give --margin", name,
-            quote(row), kFewestRuns, members.size()));
-        continue;
-      }
-      std::vector<double> logs;
-      for (const Record* run : members) logs.push_back(std::log(*run->metrics.find(metric.name)));
-      rows[row] = limit_for(logs, metric.better, options_);
-      sources.push_back(
-          fmt::format("{} near {:.4g}", count_of(logs.size(), "run"), std::exp(mean(logs))));
-    }
-    if (rows.is_null()) return;
-    tables.push_back({{"name", fmt::format("{} ({})", name, join(sources, "; "))},
-                      {"when", when_for(*runs.front())},
-                      {"metric", metric.name},
-                      {metric.better == Better::kHigher ? "at_least" : "at_most",
-                       rows.begin().key() == "*" ? rows.front() : rows}});
+// Null if no row gets a limit; `proposal` is told why.
+JsonOut table_for(const RunGroup& group, const MetricChoice& metric, const DeriveOptions& options,
+                  Proposal& proposal) {
+  std::map<std::optional<Version>, Runs, std::greater<>> by_version;
+  for (const Record* run : group.runs) {
+    if (has_positive(*run, metric.name)) by_version[minor_version(*run)].push_back(run);
   }
-
-  JsonOut tables;
-  Strings notes;
-  bool too_few_runs = false;
-
- private:
-  // Open-ended, so that the next release is held to the newest limit.
-  static std::string row_name(const std::optional<Version>& version, const Runs& runs) {
-    if (!version) return "*";
-    const bool early = std::ranges::any_of(runs, [&](const Record* run) {
-      return Version::parse(text_of(run->build, "version")) < version;
-    });
-    return ">=" + version->text() + (early ? ".dev0" : "");
+  if (by_version.empty())
+    proposal.notes.push_back(fmt::format("{}: no run has {}", group.name, metric.name));
+  JsonOut rows;
+  Strings sources;
+  for (const auto& [version, members] : by_version) {
+    const std::string row = row_name(version, members);
+    if (members.size() < kFewestRuns && !options.margin) {
+      proposal.too_few_runs = true;
+      proposal.notes.push_back(fmt::format(
+          "{}: no limit for the row {}: a spread needs {} runs, not {}; or give --margin",
+          group.name, quote(row), kFewestRuns, members.size()));
+      continue;
+    }
+    std::vector<double> logs;
+    for (const Record* run : members) logs.push_back(std::log(*run->metrics.find(metric.name)));
+    rows[row] = limit_for(logs, metric.better, options);
+    sources.push_back(
+        fmt::format("{} near {:.4g}", count_of(logs.size(), "run"), std::exp(mean(logs))));
   }
-
-  const DeriveOptions& options_;
-};
+  if (rows.is_null()) return rows;
+  return {{"name", fmt::format("{} ({})", group.name, join(sources, "; "))},
+          {"when", when_for(*group.runs.front())},
+          {"metric", metric.name},
+          {metric.better == Better::kHigher ? "at_least" : "at_most",
+           rows.begin().key() == "*" ? rows.front() : rows}};
+}
 
 }  // namespace
 
 Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptions& options) {
-  Deriver deriver(options);
+  Proposal proposal;
   Runs good;
   for (const Record& record : records) {
-    if (soundness(record) != Verdict::kPass) {
-      deriver.notes.push_back(fmt::format("left out {}: {}", record.source, why_unsound(record)));
-    } else if (is_instrumented(record)) {
-      deriver.notes.push_back(
-          fmt::format("left out {}: it was profiled or captured", record.source));
-    } else {
+    if (const std::string fault = why_no_baseline(record); fault.empty()) {
       good.push_back(&record);
+    } else {
+      proposal.notes.push_back(fmt::format("left out {}: {}", record.source, fault));
     }
   }
-  for (const auto& [name, runs] : by_series(good)) {
-    for (const MetricChoice& metric : metrics_to_judge(options.metrics, metrics_in(runs))) {
-      deriver.add_table(name, runs, metric);
+  JsonOut tables;
+  for (const RunGroup& group : by_series(good)) {
+    for (const MetricChoice& metric : metrics_to_judge(options.metrics, metrics_in(group.runs))) {
+      const JsonOut table = table_for(group, metric, options, proposal);
+      if (!table.is_null()) tables.push_back(table);
     }
   }
-  Proposal proposal{.notes = deriver.notes, .too_few_runs = deriver.too_few_runs};
-  if (!deriver.tables.is_null()) {
-    proposal.text = json_text({{"schema", 1}, {"tables", deriver.tables}}) + "\n";
-  }
+  if (!tables.is_null()) proposal.text = json_text({{"schema", 1}, {"tables", tables}}) + "\n";
   return proposal;
 }
 

@@ -19,7 +19,7 @@ struct DeriveOptions {
 struct Proposal {
   std::string text;  // A table file; empty if no limit could be set.
   Strings notes;
-  bool too_few_runs = false;  // Some configuration or version got no limit for want of runs.
+  bool too_few_runs = false;  // Some configuration or version had too few runs for a limit.
 };
 
 Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptions& options);

@@ -94,16 +94,14 @@ class Linter {
                        hint.empty() ? "; if it is your own, declare it with --known" : hint));
   }
 
-  // A key that spells out its section is taken to be meant.
+  // Any field is allowed in a key that names its section.
   void check_key(const Condition& condition) {
     const std::string& key = condition.key;
-    const Strings sections{"labels",   "workload",  "settings",   "build",
-                           "hardware", "libraries", "environment"};
     const size_t dot = key.find('.');
     if (dot == std::string::npos) {
       check_name(condition.line, "unknown-key", "key", key, known_keys());
     } else {
-      check_name(condition.line, "unknown-key", "section", key.substr(0, dot), sections);
+      check_name(condition.line, "unknown-key", "section", key.substr(0, dot), known_sections());
     }
   }
 

@@ -38,7 +38,7 @@ Strings environment_with(const Fields& additions) {
   return entries;
 }
 
-// Only this process can reap its children, so none of these ids can pass to a stranger.
+// Only this process can reap its children, so none of these ids can be reused by another process.
 std::vector<pid_t> own_children() { return children_by_parent()[::getpid()]; }
 
 sigset_t hurry_signals() {

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system/host.h"
 #include "base/text/text.h"
 
 namespace trainbench {
@@ -41,8 +42,7 @@ void print_diagnostic(std::string_view kind, std::string_view message) {
 bool use_colour(std::FILE* stream) {
   // mpirun gives each rank a terminal, wherever its own output goes.
   if (std::getenv("OMPI_COMM_WORLD_RANK") != nullptr) return false;
-  const char* no_colour = std::getenv("NO_COLOR");
-  return ::isatty(::fileno(stream)) != 0 && (no_colour == nullptr || *no_colour == '\0');
+  return ::isatty(::fileno(stream)) != 0 && environment("NO_COLOR").empty();
 }
 
 }  // namespace trainbench

@@ -34,10 +34,7 @@ class NightJudge {
                           "every entry is skipped, so nothing was judged");
     }
     list_entries(history.group);
-    std::vector<RunGroup> groups;
-    for (const auto& [name, runs] : by_series(records_))
-      groups.push_back({.name = name, .runs = runs});
-    add_environment_section(groups, report_);
+    add_environment_section(by_series(records_), report_);
     return std::move(report_);
   }
 

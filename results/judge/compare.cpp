@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/statistics.h"
 #include "results/judge/statistics/ratio.h"
 #include "results/record/configuration.h"
 #include "results/report/sections.h"
@@ -14,21 +12,8 @@
 namespace trainbench {
 namespace {
 
-struct Group {
-  std::string name;
-  Runs baseline;
-  Runs candidate;
-};
-
-std::vector<Group> group_by(std::string (*key)(const Record&), const Group& all) {
-  std::map<std::string, Group> groups;
-  for (const Record* run : all.baseline) groups[key(*run)].baseline.push_back(run);
-  for (const Record* run : all.candidate) groups[key(*run)].candidate.push_back(run);
-  std::vector<Group> list;
-  list.reserve(groups.size());
-  for (auto& [name, group] : groups) list.push_back(std::move(group));
-  return list;
-}
+// A group's `runs` are the candidate's.
+bool is_one_sided(const RunGroup& group) { return group.baseline.empty() || group.runs.empty(); }
 
 size_t count_distinct(std::string (*key)(const Record&), const Runs& runs) {
   std::set<std::string> keys;
@@ -36,46 +21,34 @@ size_t count_distinct(std::string (*key)(const Record&), const Runs& runs) {
   return keys.size();
 }
 
-// Settings may differ between the sides. Where one side has several, like is set against like.
-std::vector<Group> configurations(const Group& all) {
-  std::vector<Group> groups;
-  for (Group& group : group_by(configuration_key, all)) {
+// Settings may differ between the sides. If one side has several, only equal ones are compared.
+std::vector<RunGroup> configurations(const RunGroup& all) {
+  std::vector<RunGroup> groups;
+  for (RunGroup& group : group_by(configuration_key, all)) {
     if (count_distinct(series_key, group.baseline) > 1 ||
-        count_distinct(series_key, group.candidate) > 1) {
-      for (Group& part : group_by(series_key, group)) groups.push_back(std::move(part));
+        count_distinct(series_key, group.runs) > 1) {
+      for (RunGroup& part : group_by(series_key, group)) groups.push_back(std::move(part));
     } else {
       groups.push_back(std::move(group));
     }
   }
-  Runs firsts;
-  for (const Group& group : groups) {
-    firsts.push_back(group.baseline.empty() ? group.candidate.front() : group.baseline.front());
-  }
-  const Strings names = distinct_names(firsts);
-  for (size_t i = 0; i < groups.size(); ++i) groups[i].name = names[i];
+  name_groups(groups);
   return groups;
 }
 
-// Runs are paired if they all are, but for one that an interruption left over.
-Samples samples_of(const Group& group, const std::string& metric) {
-  std::map<std::string, Group> by_pair;
-  for (const Record* run : group.baseline) by_pair[run->pair].baseline.push_back(run);
-  for (const Record* run : group.candidate) by_pair[run->pair].candidate.push_back(run);
-  Group matched;
-  for (const auto& [pair, runs] : by_pair) {
-    if (pair.empty() || runs.baseline.size() != 1 || runs.candidate.size() != 1) continue;
-    matched.baseline.push_back(runs.baseline.front());
-    matched.candidate.push_back(runs.candidate.front());
+// The test is paired if every run has a partner, except at most one that an interruption left over.
+Samples samples_of(const RunGroup& group, const std::string& metric) {
+  RunGroup matched;
+  for (const RunGroup& pair : group_by([](const Record& run) { return run.pair; }, group)) {
+    if (pair.baseline.size() != 1 || pair.runs.size() != 1 || pair.runs.front()->pair.empty())
+      continue;
+    matched.baseline.push_back(pair.baseline.front());
+    matched.runs.push_back(pair.runs.front());
   }
   const size_t pairs = matched.baseline.size();
-  const bool paired = pairs >= 2 && group.baseline.size() + group.candidate.size() <= 2 * pairs + 1;
-  const Group& used = paired ? matched : group;
-  return {values_of(used.baseline, metric), values_of(used.candidate, metric), paired};
-}
-
-double geometric_mean(std::vector<double> values) {
-  for (double& value : values) value = std::log(value);
-  return std::exp(mean(values));
+  const bool paired = pairs >= 2 && group.baseline.size() + group.runs.size() <= 2 * pairs + 1;
+  const RunGroup& used = paired ? matched : group;
+  return {values_of(used.baseline, metric), values_of(used.runs, metric), paired};
 }
 
 class Comparer {
@@ -84,16 +57,15 @@ class Comparer {
       : options_(options), expectations_(expectations), report_(empty_compare_report()) {}
 
   Report run(const RecordSet& baseline, const RecordSet& candidate) && {
-    const Group all{.baseline = usable_baseline(baseline),
-                    .candidate = usable_candidate(candidate)};
-    if (all.baseline.empty() || all.candidate.empty()) return std::move(report_);
-    const std::vector<Group> groups = configurations(all);
-    if (std::ranges::all_of(
-            groups, [](const Group& g) { return g.baseline.empty() || g.candidate.empty(); })) {
+    RunGroup all{.baseline = usable_baseline(baseline)};
+    all.runs = usable_candidate(candidate);
+    if (is_one_sided(all)) return std::move(report_);
+    const std::vector<RunGroup> groups = configurations(all);
+    if (std::ranges::all_of(groups, is_one_sided)) {
       refuse(all);
       return std::move(report_);
     }
-    for (const Group& group : groups) plan(group);
+    for (const RunGroup& group : groups) plan(group);
     report_unused_metrics();
     for (const auto& [group, metric] : planned_) judge(group, metric);
     add_sections(groups);
@@ -105,14 +77,11 @@ class Comparer {
     Runs runs;
     bool broken = false;
     for (const Record& record : set.records) {
-      const bool sound = soundness(record) == Verdict::kPass;
-      broken = broken || !sound;
-      if (sound && !is_instrumented(record)) {
+      broken = broken || soundness(record) != Verdict::kPass;
+      if (const std::string fault = why_no_baseline(record); fault.empty()) {
         runs.push_back(&record);
       } else {
-        report_.notes.push_back(
-            fmt::format("baseline: left out {}: {}", record.source,
-                        sound ? "it was profiled or captured" : why_unsound(record)));
+        report_.notes.push_back(fmt::format("baseline: left out {}: {}", record.source, fault));
       }
     }
     for (const DamagedFile& file : set.damaged)
@@ -148,16 +117,16 @@ class Comparer {
     return runs;
   }
 
-  void refuse(const Group& all) {
-    auto differences = configuration_differences(all.baseline, all.candidate);
-    if (differences.empty()) differences = environment_differences(all.baseline, all.candidate);
-    report_.add_problem(Verdict::kError, "input",
-                        "the two sides have no workload and hardware in common: " +
-                            join(texts_of(differences), "; "));
+  void refuse(const RunGroup& all) {
+    auto differences = configuration_differences(all.baseline, all.runs);
+    if (differences.empty()) differences = environment_differences(all.baseline, all.runs);
+    report_.add_problem(
+        Verdict::kError, "input",
+        "the two sides have no workload and hardware in common: " + summary_of(differences));
   }
 
-  void plan(const Group& group) {
-    if (group.candidate.empty()) {
+  void plan(const RunGroup& group) {
+    if (group.runs.empty()) {
       report_.add_problem(Verdict::kInvalid, group.name, "the candidate has no sound run of this");
       return;
     }
@@ -174,34 +143,34 @@ class Comparer {
     for (const MetricChoice& metric : metrics) plan_metric(group, metric);
   }
 
-  void plan_metric(const Group& group, const MetricChoice& metric) {
+  void plan_metric(const RunGroup& group, const MetricChoice& metric) {
     const auto lacks = [&](const Record* run) { return !has_positive(*run, metric.name); };
-    Group usable = group;
+    RunGroup usable = group;
     std::erase_if(usable.baseline, lacks);
-    std::erase_if(usable.candidate, lacks);
-    if (usable.baseline.empty() && usable.candidate.empty()) {
+    std::erase_if(usable.runs, lacks);
+    if (usable.baseline.empty() && usable.runs.empty()) {
       report_.notes.push_back(fmt::format("{}: no run has a positive {}", group.name, metric.name));
       return;
     }
     used_metrics_.insert(metric.name);
-    for (const Record* run : group.candidate) {
+    for (const Record* run : group.runs) {
       if (lacks(run))
         report_.add_problem(Verdict::kInvalid, run->source, "it has no positive " + metric.name);
     }
     if (usable.baseline.empty()) {
       report_.add_problem(Verdict::kInconclusive, group.name, "the baseline has no " + metric.name);
-    } else if (!usable.candidate.empty()) {
+    } else if (!usable.runs.empty()) {
       planned_.emplace_back(std::move(usable), metric);
     }
   }
 
-  void warn_of_mixtures(const Group& group) {
-    for (const Runs* side : {&group.baseline, &group.candidate}) {
+  void warn_of_mixtures(const RunGroup& group) {
+    for (const Runs* side : {&group.baseline, &group.runs}) {
       if (count_distinct(build_name, *side) == 1) continue;
       report_.notes.push_back(fmt::format("{}: the {} mixes runs of several builds", group.name,
                                           side == &group.baseline ? "baseline" : "candidate"));
     }
-    if (group.baseline.front()->source == group.candidate.front()->source) {
+    if (group.baseline.front()->source == group.runs.front()->source) {
       report_.notes.push_back(group.baseline.front()->source + " is on both sides");
     }
   }
@@ -232,26 +201,25 @@ class Comparer {
     }
     if (!result.detectable) {
       return fmt::format(
-          "one run a side has no spread: add {} more runs a side, or state it with --noise",
+          "one run on each side has no spread: add {} more runs on each side, or state the spread "
+          "with --noise",
           result.more_runs.value_or(1));
     }
     return fmt::format(
         "the interval spans {}; the smallest slowdown these runs could see is {:.1f}%; {}", bound,
         100 * std::abs(*result.detectable - 1),
-        result.more_runs ? fmt::format("about {} a side should settle it",
+        result.more_runs ? fmt::format("about {} on each side should settle it",
                                        count_of(*result.more_runs, "more run"))
                          : "the change is too near the limit for more runs to settle");
   }
 
-  void judge(const Group& group, const MetricChoice& metric) {
+  void judge(const RunGroup& group, const MetricChoice& metric) {
     const Samples samples = samples_of(group, metric.name);
     const double limit = limit_for(metric.better);
     const RatioResult result = judge_ratio(samples, {.better = metric.better,
                                                      .limit = limit,
                                                      .noise = options_.noise,
                                                      .family = planned_.size()});
-    const double before = geometric_mean(samples.baseline);
-    const double after = geometric_mean(samples.candidate);
     const auto change = [](std::optional<double> ratio) {
       return ratio ? std::optional(*ratio - 1) : ratio;
     };
@@ -259,7 +227,8 @@ class Comparer {
                     .subject = group.name,
                     .metric = metric.name,
                     .reason = reason_for(result, metric, limit)};
-    finding.cells = {show_number(before), show_number(after), fmt::format("{:.4f}", result.ratio),
+    finding.cells = {show_number(result.baseline), show_number(result.candidate),
+                     fmt::format("{:.4f}", result.ratio),
                      result.low ? fmt::format("{:.4f} to {:.4f}", *result.low, *result.high) : "",
                      samples.paired ? count_of(samples.baseline.size(), "pair")
                                     : fmt::format("{} and {}", samples.baseline.size(),
@@ -267,8 +236,8 @@ class Comparer {
     finding.add({{"configuration", group.name},
                  {"metric", metric.name},
                  {"better", name_of(metric.better)},
-                 {"baseline", before},
-                 {"candidate", after},
+                 {"baseline", result.baseline},
+                 {"candidate", result.candidate},
                  {"baseline_runs", samples.baseline.size()},
                  {"candidate_runs", samples.candidate.size()},
                  {"ratio", result.ratio},
@@ -278,8 +247,8 @@ class Comparer {
                  {"method", result.method},
                  {"detectable_ratio", or_null(result.detectable)},
                  {"more_runs", or_null(result.more_runs)}});
-    explain_phase(group.baseline, group.candidate, finding);
-    const auto differences = environment_differences(group.baseline, group.candidate);
+    explain_phase(group.baseline, group.runs, finding);
+    const auto differences = environment_differences(group.baseline, group.runs);
     finding.add({{"differences", differences}});
     for (const Difference& difference : differences) finding.details.push_back(difference.text());
     if (differences.empty() && options_.min_speedup && result.verdict != Verdict::kPass) {
@@ -294,24 +263,20 @@ class Comparer {
     report_.findings.push_back(std::move(finding));
   }
 
-  void add_sections(const std::vector<Group>& groups) {
+  void add_sections(std::vector<RunGroup> groups) {
+    std::erase_if(groups, is_one_sided);
     report_.sections.push_back({"Builds side by side", {intervals_}});
-    std::vector<RunGroup> shown;
+    add_run_sections(groups, report_);
     Section environment{.title = "What changed"};
-    for (const Group& group : groups) {
-      if (group.baseline.empty() || group.candidate.empty()) continue;
-      shown.push_back({.name = group.name, .runs = group.candidate, .baseline = group.baseline});
-      add_differences(group.name, environment_differences(group.baseline, group.candidate),
-                      environment);
-    }
-    add_run_sections(shown, report_);
+    for (const auto& [name, runs, baseline] : groups)
+      add_differences(name, environment_differences(baseline, runs), environment);
     report_.sections.push_back(std::move(environment));
   }
 
   const CompareOptions& options_;
   const Expectations& expectations_;
   Report report_;
-  std::vector<std::pair<Group, MetricChoice>> planned_;
+  std::vector<std::pair<RunGroup, MetricChoice>> planned_;
   std::set<std::string> used_metrics_;
   IntervalChart intervals_{.title = "Change from the baseline, with its 95% interval"};
 };

@@ -48,7 +48,7 @@ class TfFormat : public LogFormat {
     if (line.has("total images/sec:")) {
       saw_closing(line);
       add_total(rate, line);
-      // The header's count is exact, if the printed steps bear it out.
+      // The header's count is exact, if the printed steps confirm it.
       if (planned_ >= step_ && planned_ <= step_ + unseen_steps && planned_ > 0) {
         record.metrics["steps"] = static_cast<double>(planned_);
         unseen_steps = 0;

@@ -284,8 +284,8 @@ Record import_log(const std::filesystem::path& path, const ImportOptions& option
   Record record = importer.finish();
   if (record.log.empty() && path != "-") record.log = path.string();
   if (const int64_t count = splitter.overlong_lines(); count > 0) {
-    record.warn("long_lines", fmt::format("passed over {} longer than the limit of 1 MiB",
-                                          count_of(count, "line")));
+    record.warn("long_lines",
+                fmt::format("skipped {} longer than the limit of 1 MiB", count_of(count, "line")));
   }
   return record;
 }

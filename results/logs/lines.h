@@ -58,7 +58,7 @@ class LineSplitter {
   void feed(std::string_view piece);
   void finish() { end_line(); }
 
-  // Lines over the limit are passed over: a part of one could hold a part of a number.
+  // Lines over the limit are skipped: a part of one could hold a part of a number.
   [[nodiscard]] int64_t overlong_lines() const { return overlong_lines_; }
 
  private:

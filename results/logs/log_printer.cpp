@@ -132,8 +132,7 @@ void LogPrinter::epoch_end(const EpochEnd& epoch) {
   // Dated back, so that the two events are exactly the measured time apart.
   print_event("INTERVAL_START", "epoch_start", {}, {{"epoch_num", epochs_done_}}, epoch.seconds);
   print_event("INTERVAL_END", "epoch_stop", {}, {{"epoch_num", epochs_done_}});
-  epoch_first_step_ = last_step_ = epoch.step;
-  epoch_open_ = false;
+  enter_epoch(epochs_done_, epoch.step, epoch.step);
 }
 
 void LogPrinter::evaluation(const Evaluation& evaluation) {

@@ -18,6 +18,17 @@ std::string canonical_value(const std::string& name, const Scalar& value) {
   return name == "instance_type" ? normal_instance_type(value.text()) : value.canonical();
 }
 
+// Equal for fields that mean the same, in whatever order, case and quoting they were written.
+std::string canonical_text(const Fields& fields) {
+  Strings terms;
+  for (const auto& [name, value] : fields) {
+    const std::string text = canonical_value(name, value);
+    if (!text.empty()) terms.push_back(name + "=" + text);
+  }
+  std::ranges::sort(terms);
+  return join(terms, "\x1f");
+}
+
 std::string shown(const Values& values) {
   constexpr size_t kMostShown = 4;
   Strings texts;
@@ -29,26 +40,26 @@ std::string shown(const Values& values) {
   return texts.empty() ? "(none)" : join(texts, " / ");
 }
 
-void add_differences(const char* title, Fields Record::* section, const Runs& before,
-                     const Runs& after, std::vector<Difference>& differences) {
-  std::map<std::string, std::pair<Values, Values>> fields;
-  for (const Runs* side : {&before, &after}) {
-    for (const Record* record : *side) {
-      for (const auto& [name, value] : record->*section) {
-        Values& values = side == &before ? fields[name].first : fields[name].second;
-        values[canonical_value(name, value)] = value.text();
+std::vector<Difference> differences_in(const Strings& sections, const Runs& before,
+                                       const Runs& after) {
+  std::vector<Difference> differences;
+  for (const std::string& section : sections) {
+    std::map<std::string, std::pair<Values, Values>> fields;
+    for (const Runs* side : {&before, &after}) {
+      for (const Record* record : *side) {
+        for (const auto& [name, value] : record->section(section)) {
+          Values& values = side == &before ? fields[name].first : fields[name].second;
+          values[canonical_value(name, value)] = value.text();
+        }
       }
     }
-  }
-  for (const auto& [name, sides] : fields) {
-    if (std::ranges::equal(sides.first, sides.second, {}, &Values::value_type::first,
-                           &Values::value_type::first)) {
-      continue;
+    for (const auto& [name, sides] : fields) {
+      constexpr auto kCanonical = &Values::value_type::first;
+      if (std::ranges::equal(sides.first, sides.second, {}, kCanonical, kCanonical)) continue;
+      differences.push_back({section + "." + name, shown(sides.first), shown(sides.second)});
     }
-    differences.push_back({.field = fmt::format("{}.{}", title, name),
-                           .before = shown(sides.first),
-                           .after = shown(sides.second)});
   }
+  return differences;
 }
 
 Values host_names(const Runs& runs) {
@@ -57,6 +68,10 @@ Values host_names(const Runs& runs) {
     for (const Host& host : record->hosts) names[host.name] = host.name;
   }
   return names;
+}
+
+const Record& first_of(const RunGroup& group) {
+  return *(group.baseline.empty() ? group.runs : group.baseline).front();
 }
 
 Fields identity_of(const Record& record) {
@@ -107,16 +122,6 @@ Metrics metrics_in(const Runs& runs) {
   return metrics;
 }
 
-std::string canonical_text(const Fields& fields) {
-  Strings terms;
-  for (const auto& [name, value] : fields) {
-    const std::string text = canonical_value(name, value);
-    if (!text.empty()) terms.push_back(name + "=" + text);
-  }
-  std::ranges::sort(terms);
-  return join(terms, "\x1f");
-}
-
 std::string configuration_key(const Record& record) {
   return canonical_text(record.workload) + "\n" + canonical_text(record.hardware);
 }
@@ -130,19 +135,12 @@ std::string series_key(const Record& record) {
 std::string Difference::text() const { return fmt::format("{}: {} -> {}", field, before, after); }
 
 std::vector<Difference> configuration_differences(const Runs& before, const Runs& after) {
-  std::vector<Difference> differences;
-  add_differences("workload", &Record::workload, before, after, differences);
-  add_differences("hardware", &Record::hardware, before, after, differences);
-  return differences;
+  return differences_in({"workload", "hardware"}, before, after);
 }
 
 std::vector<Difference> environment_differences(const Runs& before, const Runs& after) {
-  std::vector<Difference> differences;
-  add_differences("build", &Record::build, before, after, differences);
-  add_differences("libraries", &Record::libraries, before, after, differences);
-  add_differences("library_paths", &Record::library_paths, before, after, differences);
-  add_differences("settings", &Record::settings, before, after, differences);
-  add_differences("environment", &Record::environment, before, after, differences);
+  std::vector<Difference> differences = differences_in(
+      {"build", "libraries", "library_paths", "settings", "environment"}, before, after);
   const Values hosts_before = host_names(before);
   const Values hosts_after = host_names(after);
   if (hosts_before != hosts_after && !hosts_before.empty() && !hosts_after.empty()) {
@@ -153,12 +151,11 @@ std::vector<Difference> environment_differences(const Runs& before, const Runs& 
 }
 
 std::vector<Difference> series_differences(const Record& before, const Record& after) {
-  std::vector<Difference> differences = configuration_differences({&before}, {&after});
-  for (Difference& difference : environment_differences({&before}, {&after})) {
-    if (difference.field.starts_with("settings.") || difference.field == "build.framework") {
-      differences.push_back(std::move(difference));
-    }
-  }
+  std::vector<Difference> differences =
+      differences_in({"workload", "hardware", "build", "settings"}, {&before}, {&after});
+  std::erase_if(differences, [](const Difference& difference) {
+    return difference.field.starts_with("build.") && difference.field != "build.framework";
+  });
   if (lower(before.series) != lower(after.series)) {
     differences.push_back(
         {.field = "series", .before = quote(before.series), .after = quote(after.series)});
@@ -166,44 +163,44 @@ std::vector<Difference> series_differences(const Record& before, const Record& a
   return differences;
 }
 
-Strings texts_of(const std::vector<Difference>& differences) {
+std::string summary_of(const std::vector<Difference>& differences) {
   Strings texts;
   for (const Difference& difference : differences) texts.push_back(difference.text());
-  return texts;
+  return join(texts, "; ");
 }
 
-Strings distinct_names(const Runs& records) {
-  Strings names;
-  std::map<std::string, std::vector<size_t>> alike;
-  for (const Record* record : records) {
-    names.push_back(describe(*record));
-    alike[names.back()].push_back(names.size() - 1);
+std::vector<RunGroup> group_by(std::string (*key)(const Record&), const RunGroup& all) {
+  std::map<std::string, RunGroup> by_key;
+  for (const Record* run : all.runs) by_key[key(*run)].runs.push_back(run);
+  for (const Record* run : all.baseline) by_key[key(*run)].baseline.push_back(run);
+  std::vector<RunGroup> groups;
+  groups.reserve(by_key.size());
+  for (auto& [text, group] : by_key) groups.push_back(std::move(group));
+  return groups;
+}
+
+void name_groups(std::vector<RunGroup>& groups) {
+  std::map<std::string, std::vector<RunGroup*>> alike;
+  for (RunGroup& group : groups) {
+    group.name = describe(first_of(group));
+    alike[group.name].push_back(&group);
   }
   for (const auto& [name, members] : alike) {
     std::vector<Fields> identities;
-    for (const size_t index : members) identities.push_back(identity_of(*records[index]));
+    for (const RunGroup* group : members) identities.push_back(identity_of(first_of(*group)));
     for (const std::string& field : varying_fields(identities)) {
       for (size_t i = 0; i < members.size(); ++i) {
         const std::string value = text_of(identities[i], field);
         if (value.empty()) continue;
-        names[members[i]] += ", " + (field == "name" ? value : field + "=" + value);
+        members[i]->name += ", " + (field == "name" ? value : field + "=" + value);
       }
     }
   }
-  return names;
 }
 
-std::vector<NamedRuns> by_series(const Runs& runs) {
-  std::map<std::string, Runs> by_key;
-  for (const Record* run : runs) by_key[series_key(*run)].push_back(run);
-  std::vector<NamedRuns> groups;
-  Runs firsts;
-  for (auto& [key, members] : by_key) {
-    firsts.push_back(members.front());
-    groups.push_back({.runs = std::move(members)});
-  }
-  const Strings names = distinct_names(firsts);
-  for (size_t i = 0; i < groups.size(); ++i) groups[i].name = names[i];
+std::vector<RunGroup> by_series(const Runs& runs) {
+  std::vector<RunGroup> groups = group_by(series_key, {.runs = runs});
+  name_groups(groups);
   return groups;
 }
 

@@ -20,9 +20,6 @@ const Record& newest_of(const Runs& runs);
 // Every metric that any of the runs has.
 Metrics metrics_in(const Runs& runs);
 
-// Equal for fields that mean the same, in whatever order, case and quoting they were written.
-std::string canonical_text(const Fields& fields);
-
 // What `compare` needs to agree: the workload and the hardware.
 std::string configuration_key(const Record& record);
 // What `history` needs to agree: those, the settings, the framework and the series name.
@@ -36,7 +33,8 @@ struct Difference {
   [[nodiscard]] std::string text() const;
 };
 
-Strings texts_of(const std::vector<Difference>& differences);
+// All their texts on one line.
+std::string summary_of(const std::vector<Difference>& differences);
 
 // Each lists the fields whose values differ between two groups of runs.
 std::vector<Difference> configuration_differences(const Runs& before, const Runs& after);
@@ -46,15 +44,18 @@ std::vector<Difference> environment_differences(const Runs& before, const Runs& 
 // Why two records are of different series.
 std::vector<Difference> series_differences(const Record& before, const Record& after);
 
-// A short name for what each record measured, with the fields that tell like ones apart.
-Strings distinct_names(const Runs& records);
-
-struct NamedRuns {
+struct RunGroup {
   std::string name;
   Runs runs;
+  Runs baseline;  // What they are compared with, if anything.
 };
-// Groups runs by series_key(), keeping their order.
-std::vector<NamedRuns> by_series(const Runs& runs);
+
+// Splits both sides of `all` by `key`, keeping the runs' order. The groups have no names yet.
+std::vector<RunGroup> group_by(std::string (*key)(const Record&), const RunGroup& all);
+// Names each group after what it measured, adding the fields that distinguish similar groups.
+void name_groups(std::vector<RunGroup>& groups);
+// A named group for each series_key().
+std::vector<RunGroup> by_series(const Runs& runs);
 
 // The build in a few words: its image, or else its framework, version and commit.
 std::string build_name(const Record& record);

@@ -1,6 +1,7 @@
 #include "results/record/metrics.h"
 
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 
 #include "base/error.h"
@@ -34,6 +35,10 @@ Strings with_latencies(Strings names) {
 }
 
 }  // namespace
+
+double log_margin(Better better, double fraction) {
+  return -sign_of(better) * std::log1p(-sign_of(better) * fraction);
+}
 
 std::string latency_metric(int percentile, std::optional<int64_t> batch) {
   return fmt::format("latency_ms_p{}{}", percentile, batch ? fmt::format("_batch_{}", *batch) : "");

@@ -19,6 +19,9 @@ constexpr std::string_view name_of(Better better) {
   return better == Better::kHigher ? "higher" : "lower";
 }
 
+// A worsening by `fraction`, as a positive difference of logarithms.
+double log_margin(Better better, double fraction);
+
 // The first of these that a record has is its main metric.
 const Strings& known_metrics();
 

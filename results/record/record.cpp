@@ -32,15 +32,12 @@ std::string first_non_finite(const Metrics& metrics) {
 }  // namespace
 
 void Record::invalidate(std::string code, std::string message, std::optional<int> rank) {
-  problems.push_back({.code = std::move(code), .message = std::move(message), .rank = rank});
+  problems.push_back({std::move(code), Severity::kError, std::move(message), rank});
   if (status == Status::kOk) status = Status::kInvalid;
 }
 
 void Record::warn(std::string code, std::string message, std::optional<int> rank) {
-  problems.push_back({.code = std::move(code),
-                      .severity = Severity::kWarning,
-                      .message = std::move(message),
-                      .rank = rank});
+  problems.push_back({std::move(code), Severity::kWarning, std::move(message), rank});
 }
 
 std::string_view name_of(Status status) {
@@ -70,7 +67,7 @@ Verdict soundness(const Record& record) {
 
 std::string why_unsound(const Record& record) {
   const Problem* error = first_error(record);
-  // Under --strict a warning is cause enough.
+  // Under --strict a warning alone invalidates a run.
   if (error == nullptr && record.status == Status::kInvalid && !record.problems.empty())
     error = &record.problems.front();
   std::string cause = first_non_finite(record.metrics);
@@ -85,6 +82,11 @@ bool is_instrumented(const Record& record) {
     const Scalar* value = record.settings.find(name);
     return value != nullptr && !includes({"false", "0", ""}, value->canonical());
   });
+}
+
+std::string why_no_baseline(const Record& record) {
+  if (soundness(record) != Verdict::kPass) return why_unsound(record);
+  return is_instrumented(record) ? "it was profiled or captured" : "";
 }
 
 // Random, not the host and process id: containers that share a folder reuse both.

@@ -37,7 +37,7 @@ struct Host {
 
 // docs/records.md describes each field. Empty texts are not stored.
 struct Record {
-  Status status = Status::kFailed;   // A record is not to be trusted until it is marked so.
+  Status status = Status::kFailed;   // A record is untrusted until it is marked `ok`.
   std::optional<double> started_at;  // See base/text/time.h.
   std::string series;
   std::string group;
@@ -58,6 +58,9 @@ struct Record {
   std::vector<Problem> problems;
 
   std::string source;  // Where it was read from; not stored.
+
+  // One of the maps above by its name in JSON, which must exist: "workload".
+  [[nodiscard]] const Fields& section(std::string_view name) const;
 
   // Adds a problem of severity `error`, and turns an `ok` status into `invalid`.
   void invalidate(std::string code, std::string message, std::optional<int> rank = {});
@@ -81,6 +84,8 @@ std::string why_unsound(const Record& record);
 
 // Whether `settings.profile` or `settings.capture` slowed the run, which bars it as a baseline.
 bool is_instrumented(const Record& record);
+// Why the run is unsound or instrumented; empty if it can be a baseline.
+std::string why_no_baseline(const Record& record);
 
 // One line if `indent` is negative. There is no newline at the end.
 std::string to_json_text(const Record& record, int indent = 2);
@@ -96,7 +101,7 @@ class RecordOutput {
   // Throws InputError if it cannot be written. Empty means nowhere.
   explicit RecordOutput(const std::string& destination = "");
 
-  // Puts a record on disk that stands if the process dies. Standard output gets nothing.
+  // Writes the record that remains if the process dies. Standard output gets nothing.
   void write_provisional(const Record& record);
   // Replaces the earlier record in one step. Standard output takes only the first call.
   void write(const Record& record);

@@ -1,5 +1,6 @@
 #include "results/record/record_json.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -31,131 +32,127 @@ constexpr std::array<Part<Fields>, 9> kSections{{{"workload", &Record::workload}
                                                  {"tuning", &Record::tuning},
                                                  {"labels", &Record::labels}}};
 
-class RecordReader {
- public:
-  explicit RecordReader(const JsonFile& file) : file_(file) {}
+std::string text_at(const JsonFile& file, const Json& object, const char* name) {
+  const Json* value = object.find(name);
+  return value != nullptr ? file.text(*value, name) : "";
+}
 
-  [[nodiscard]] Record read(const Json& value) const {
-    if (value.object() == nullptr) file_.fail(value, "a record must be a JSON object");
-    file_.require_schema(value);
-    Record record{.status = status(file_.member(value, "status")), .source = file_.name()};
-    if (const Json* text = value.find("started_at")) record.started_at = time(*text);
-    for (const auto& [name, member] : kTexts) record.*member = text_at(value, name);
-    for (const auto& [name, member] : kSections) {
-      // These hold versions, where 2.10 is not 2.1.
-      const bool verbatim = member == &Record::build || member == &Record::libraries;
-      if (const Json* section = value.find(name)) record.*member = fields(*section, name, verbatim);
+const Json::Array& list_at(const JsonFile& file, const Json& object, const char* name) {
+  static const Json::Array none;
+  const Json* value = object.find(name);
+  return value != nullptr ? file.array(*value, name) : none;
+}
+
+Status read_status(const JsonFile& file, const Json& value) {
+  const std::string name = lower(trim(file.text(value, "'status'")));
+  for (const Status known : {Status::kOk, Status::kInvalid, Status::kFailed, Status::kTimeout}) {
+    if (name == name_of(known)) return known;
+  }
+  file.fail(value, "'status' is {}; it must be ok, invalid, failed or timeout", quote(name));
+}
+
+std::optional<double> read_time(const JsonFile& file, const Json& value) {
+  const std::string text = file.text(value, "'started_at'");
+  const auto time = parse_time(text);
+  if (!time && !text.empty()) {
+    file.fail(value, "'started_at' is {}; write it as 2026-03-01T02:00:00Z", quote(text));
+  }
+  return time;
+}
+
+Fields read_fields(const JsonFile& file, const Json& section, const char* what, bool verbatim) {
+  Fields result;
+  const Json::Object& members = file.object(section, what);
+  result.reserve(members.size());
+  for (const auto& [name, value] : members) {
+    if (value.is_null()) continue;
+    // A list or object from another writer still distinguishes configurations.
+    Scalar& field = result[lower(name)];
+    if (value.scalar() == nullptr) {
+      field = json_text(value, -1);
+    } else {
+      field = verbatim ? Scalar(value.spelling()) : *value.scalar();
     }
-    if (text_of(record.workload, "model").empty()) file_.fail(value, "'workload.model' is missing");
-    for (const Json& item : list_at(value, "hosts")) record.hosts.push_back(host(item));
-    // Another writer may use the name for a count.
-    if (const Json* ranks = value.find("ranks"); ranks != nullptr && ranks->array() != nullptr) {
-      for (const Json& item : *ranks->array()) {
-        if (item.object() != nullptr) record.ranks.push_back(fields(item, "a rank", false));
-      }
+  }
+  return result;
+}
+
+Metrics read_metrics(const JsonFile& file, const Json& section) {
+  Metrics result;
+  const Json::Object& members = file.object(section, "'metrics'");
+  result.reserve(members.size());
+  for (const auto& [name, value] : members) {
+    // Another writer may keep other things here, which are ignored as unknown fields are.
+    if (value.scalar() == nullptr) continue;
+    if (const auto number = value.scalar()->number()) {
+      result[lower(name)] = *number;
+    } else if (includes(known_metrics(), lower(name))) {
+      file.fail(value, "{} must be a plain number, not {}", quote(name), quote(value.spelling()));
     }
-    for (const Json& item : list_at(value, "problems")) record.problems.push_back(problem(item));
-    record.metrics = metrics(file_.member(value, "metrics"));
-    drop_non_finite_metrics(record);
-    return record;
   }
+  return result;
+}
 
- private:
-  [[nodiscard]] std::string text_at(const Json& object, const char* name) const {
-    const Json* value = object.find(name);
-    return value != nullptr ? file_.text(*value, name) : "";
+int read_rank(const JsonFile& file, const Json& value) {
+  const double number = file.number(value, "a rank");
+  if (!(std::abs(number) < 1e9)) file.fail(value, "{} is not a rank", value.spelling());
+  return static_cast<int>(number);
+}
+
+Host read_host(const JsonFile& file, const Json& value) {
+  Host result{.name = value.scalar() != nullptr ? value.spelling() : text_at(file, value, "name")};
+  for (const Json& item : list_at(file, value, "ranks"))
+    result.ranks.push_back(read_rank(file, item));
+  for (const Json& item : list_at(file, value, "devices")) {
+    result.devices.push_back(file.text(item, "a device"));
   }
+  return result;
+}
 
-  [[nodiscard]] const Json::Array& list_at(const Json& object, const char* name) const {
-    static const Json::Array none;
-    const Json* value = object.find(name);
-    return value != nullptr ? file_.array(*value, name) : none;
-  }
-
-  [[nodiscard]] Status status(const Json& value) const {
-    const std::string name = lower(trim(file_.text(value, "'status'")));
-    for (const Status known : {Status::kOk, Status::kInvalid, Status::kFailed, Status::kTimeout}) {
-      if (name == name_of(known)) return known;
-    }
-    file_.fail(value, "'status' is {}; it must be ok, invalid, failed or timeout", quote(name));
-  }
-
-  [[nodiscard]] std::optional<double> time(const Json& value) const {
-    const std::string text = file_.text(value, "'started_at'");
-    const auto time = parse_time(text);
-    if (!time && !text.empty()) {
-      file_.fail(value, "'started_at' is {}; write it as 2026-03-01T02:00:00Z", quote(text));
-    }
-    return time;
-  }
-
-  [[nodiscard]] Fields fields(const Json& section, const char* what, bool verbatim) const {
-    Fields result;
-    const Json::Object& members = file_.object(section, what);
-    result.reserve(members.size());
-    for (const auto& [name, value] : members) {
-      if (value.is_null()) continue;
-      // A list or object from another writer still tells one configuration from another.
-      Scalar& field = result[lower(name)];
-      if (value.scalar() == nullptr) {
-        field = json_text(value, -1);
-      } else {
-        field = verbatim ? Scalar(value.spelling()) : *value.scalar();
-      }
-    }
-    return result;
-  }
-
-  [[nodiscard]] Metrics metrics(const Json& section) const {
-    Metrics result;
-    const Json::Object& members = file_.object(section, "'metrics'");
-    result.reserve(members.size());
-    for (const auto& [name, value] : members) {
-      // What another writer keeps here beside its numbers is an unknown field.
-      if (value.scalar() == nullptr) continue;
-      if (const auto number = value.scalar()->number()) {
-        result[lower(name)] = *number;
-      } else if (includes(known_metrics(), lower(name))) {
-        file_.fail(value, "{} must be a plain number, not {}", quote(name),
-                   quote(value.spelling()));
-      }
-    }
-    return result;
-  }
-
-  [[nodiscard]] int rank(const Json& value) const {
-    const double number = file_.number(value, "a rank");
-    if (!(std::abs(number) < 1e9)) file_.fail(value, "{} is not a rank", value.spelling());
-    return static_cast<int>(number);
-  }
-
-  [[nodiscard]] Host host(const Json& value) const {
-    Host result{.name = value.scalar() != nullptr ? value.spelling() : text_at(value, "name")};
-    for (const Json& item : list_at(value, "ranks")) result.ranks.push_back(rank(item));
-    for (const Json& item : list_at(value, "devices")) {
-      result.devices.push_back(file_.text(item, "a device"));
-    }
-    return result;
-  }
-
-  // A problem that does not say it is only a warning counts as an error.
-  [[nodiscard]] Problem problem(const Json& value) const {
-    const bool warning = lower(trim(text_at(value, "severity"))) == "warning";
-    Problem result{
-        .code = text_at(value, "code"),
-        .severity = warning ? Severity::kWarning : Severity::kError,
-        .message = value.scalar() != nullptr ? value.spelling() : text_at(value, "message")};
-    if (const Json* number = value.find("rank")) result.rank = rank(*number);
-    return result;
-  }
-
-  const JsonFile& file_;
-};
+// A problem that does not say it is only a warning counts as an error.
+Problem read_problem(const JsonFile& file, const Json& value) {
+  const bool warning = lower(trim(text_at(file, value, "severity"))) == "warning";
+  Problem result{
+      .code = text_at(file, value, "code"),
+      .severity = warning ? Severity::kWarning : Severity::kError,
+      .message = value.scalar() != nullptr ? value.spelling() : text_at(file, value, "message")};
+  if (const Json* number = value.find("rank")) result.rank = read_rank(file, *number);
+  return result;
+}
 
 }  // namespace
 
+const Fields& Record::section(std::string_view name) const {
+  return this->*std::ranges::find(kSections, name, &Part<Fields>::name)->member;
+}
+
 Record record_from_json(const JsonFile& file, const Json& value) {
-  return RecordReader(file).read(value);
+  if (value.object() == nullptr) file.fail(value, "a record must be a JSON object");
+  file.require_schema(value);
+  Record record{.status = read_status(file, file.member(value, "status")), .source = file.name()};
+  if (const Json* text = value.find("started_at")) record.started_at = read_time(file, *text);
+  for (const auto& [name, member] : kTexts) record.*member = text_at(file, value, name);
+  for (const auto& [name, member] : kSections) {
+    // These hold versions, where 2.10 is not 2.1.
+    const bool verbatim = member == &Record::build || member == &Record::libraries;
+    if (const Json* section = value.find(name))
+      record.*member = read_fields(file, *section, name, verbatim);
+  }
+  if (text_of(record.workload, "model").empty()) file.fail(value, "'workload.model' is missing");
+  for (const Json& item : list_at(file, value, "hosts"))
+    record.hosts.push_back(read_host(file, item));
+  // Another writer may use the name for a count.
+  if (const Json* ranks = value.find("ranks"); ranks != nullptr && ranks->array() != nullptr) {
+    for (const Json& item : *ranks->array()) {
+      if (item.object() != nullptr)
+        record.ranks.push_back(read_fields(file, item, "a rank", false));
+    }
+  }
+  for (const Json& item : list_at(file, value, "problems"))
+    record.problems.push_back(read_problem(file, item));
+  record.metrics = read_metrics(file, file.member(value, "metrics"));
+  drop_non_finite_metrics(record);
+  return record;
 }
 
 std::vector<Record> records_in(const JsonFile& file) {

@@ -1,4 +1,4 @@
-// Records to and from JSON, for code that has a tree in hand.
+// Converts records to and from JSON trees.
 #pragma once
 
 #include <vector>

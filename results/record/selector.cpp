@@ -9,23 +9,14 @@
 namespace trainbench {
 namespace {
 
-const Fields* section_named(const Record& record, std::string_view name) {
-  if (name == "workload") return &record.workload;
-  if (name == "settings") return &record.settings;
-  if (name == "build") return &record.build;
-  if (name == "hardware") return &record.hardware;
-  if (name == "libraries") return &record.libraries;
-  if (name == "environment") return &record.environment;
-  return name == "labels" ? &record.labels : nullptr;
-}
-
 const Scalar* find_field(const Record& record, std::string_view key) {
   if (key == "hardware") return record.hardware.find("name");
   if (key == "instance_type") return record.hardware.find(key);
   const size_t dot = key.find('.');
   if (dot != std::string_view::npos) {
-    const Fields* section = section_named(record, key.substr(0, dot));
-    return section != nullptr ? section->find(key.substr(dot + 1)) : nullptr;
+    const std::string_view name = key.substr(0, dot);
+    return includes(known_sections(), name) ? record.section(name).find(key.substr(dot + 1))
+                                            : nullptr;
   }
   for (const Fields* section : {&record.workload, &record.settings, &record.build}) {
     if (const Scalar* value = section->find(key)) return value;
@@ -69,6 +60,12 @@ const Strings& known_keys() {
       "instance_type, series, group, factor, label_smoothing, target_accuracy",
       ',');
   return keys;
+}
+
+const Strings& known_sections() {
+  static const Strings names{"labels",   "workload",  "settings",   "build",
+                             "hardware", "libraries", "environment"};
+  return names;
 }
 
 Selector Selector::parse(std::string_view text) {

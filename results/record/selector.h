@@ -17,6 +17,8 @@ std::optional<Scalar> field_of(const Record& record, std::string_view key);
 
 // The keys that trainbench's own records have. Other writers may add more.
 const Strings& known_keys();
+// The sections that a key may name.
+const Strings& known_sections();
 
 struct Condition {
   std::string key;

@@ -51,7 +51,7 @@ class Loader {
  private:
   void add_folder(const fs::path& folder) {
     std::error_code error;
-    // Links may lead in a circle.
+    // Symbolic links may form a cycle.
     if (!visited_.insert(fs::canonical(folder, error).string()).second) return;
     std::vector<std::pair<std::string, bool>> entries;
     for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
@@ -107,7 +107,7 @@ class Loader {
     drop_rank_details(set_.records[other]);
   }
 
-  // Two runs may well agree in every figure, but not in their start as well.
+  // Two different runs may have equal metrics, but not equal start times too.
   bool is_copy(const Record& record) {
     if (!record.started_at) return false;
     double sum = 0;

@@ -1,4 +1,4 @@
-// Gathers records from files and folders, setting aside the files that cannot be read.
+// Gathers records from files and folders, and lists the files that cannot be read.
 #pragma once
 
 #include <filesystem>
@@ -20,12 +20,11 @@ struct RecordSet {
   std::vector<DamagedFile> damaged;
   Strings absent;  // A message for each path that does not exist or holds no record.
   Strings notes;
-  std::vector<std::filesystem::path>
-      decisions;  // The files that `history accept` and its kin wrote.
+  std::vector<std::filesystem::path> decisions;  // From `history accept`, `pin` and `retire`.
 };
 
 // A folder is searched to any depth for .json and .jsonl files, gzipped or not, in name order.
-// Hidden files, and trainbench's own reports and tables, are passed over. A copy of a run that was
+// Hidden files, and trainbench's own reports and tables, are skipped. A copy of a run that was
 // read already is dropped with a note: it is not a second sample. Only the newest run of each
 // series keeps its `ranks`, `tuning` and devices, which grow with the job and which only a report
 // shows.

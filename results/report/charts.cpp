@@ -1,6 +1,4 @@
-// Positions are percentages and text is never scaled, so a chart reads at any width with no script.
-#include "results/report/charts.h"
-
+// Draws charts. Positions are percentages and text is never scaled, so any width needs no script.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -11,47 +9,44 @@
 namespace trainbench {
 namespace {
 
-class Axis {
- public:
+struct Axis {
+  double low = INFINITY;
+  double high = -INFINITY;
+
   void include(double value) {
     if (!std::isfinite(value)) return;
-    low_ = std::min(low_, value);
-    high_ = std::max(high_, value);
+    low = std::min(low, value);
+    high = std::max(high, value);
   }
 
   // Leaves `share` of the range free at each end, or `least` if that is more.
   void pad(double share, double least) {
-    if (low_ > high_) low_ = high_ = 0;
-    const double room = std::max({share * (high_ - low_), least, 1e-9});
-    low_ -= room;
-    high_ += room;
+    if (low > high) low = high = 0;
+    const double room = std::max({share * (high - low), least, 1e-9});
+    low -= room;
+    high += room;
   }
 
   [[nodiscard]] double percent(double value) const {
-    const double share = (value - low_) / (high_ - low_);
+    const double share = (value - low) / (high - low);
     return std::isnan(share) ? 0 : 100 * std::clamp(share, 0.0, 1.0);
   }
-  [[nodiscard]] double high() const { return high_; }
 
   // At most `most` round values, in whole `unit`s if that is given.
   [[nodiscard]] std::vector<double> ticks(int most, double unit = 0) const {
     const double scale = unit > 0 ? unit : 1;
-    const double rough = std::max((high_ - low_) / most, unit) / scale;
+    const double rough = std::max((high - low) / most, unit) / scale;
     const double power = std::pow(10, std::floor(std::log10(rough)));
     double step = 10 * power * scale;
     for (const double multiple : {5, 2, 1}) {
       if (multiple * power >= rough) step = multiple * power * scale;
     }
     std::vector<double> values;
-    const double first = std::ceil(low_ / step);
-    for (int i = 0; i <= most && (first + i) * step <= high_; ++i)
+    const double first = std::ceil(low / step);
+    for (int i = 0; i <= most && (first + i) * step <= high; ++i)
       values.push_back((first + i) * step);
     return values;
   }
-
- private:
-  double low_ = INFINITY;
-  double high_ = -INFINITY;
 };
 
 const char* class_of(Stroke stroke) {
@@ -89,9 +84,7 @@ std::string draw(const Trace& trace, const Axis& x, const Axis& y) {
 std::string legend(const LineChart& chart) {
   std::string html = R"(<p class="legend">)";
   Strings seen;
-  Axis unit;
-  unit.include(0);
-  unit.include(1);
+  const Axis unit{.low = 0, .high = 1};
   for (const Trace& trace : chart.traces) {
     if (includes(seen, trace.name)) continue;
     seen.push_back(trace.name);
@@ -129,7 +122,7 @@ std::string grid(const LineChart& chart, const Axis& x, const Axis& y) {
     svg += label_below(x.percent(tick),
                        is_time ? format_time(tick).substr(0, 10) : show_number(tick + 0.0));
   }
-  // From the newest back, so that it is the older labels that give way in a crowd.
+  // The newest comes first, so that the older label is dropped where two would overlap.
   double free_below = INFINITY;
   for (size_t i = chart.markers.size(); i-- > 0;) {
     const double at = x.percent(chart.markers[i].x);
@@ -172,7 +165,7 @@ std::string to_html(const LineChart& chart) {
     }
   }
   x.pad(0.03, chart.x_label.empty() ? kSecondsPerDay / 2 : 0.1);
-  y.pad(0.08, 0.002 * std::abs(y.high()));
+  y.pad(0.08, 0.002 * std::abs(y.high));
   std::string svg = grid(chart, x, y);
   for (const Trace& trace : chart.traces) svg += draw(trace, x, y);
   const std::string axes = escape_markup(
@@ -184,8 +177,7 @@ std::string to_html(const LineChart& chart) {
 }
 
 std::string to_html(const IntervalChart& chart) {
-  Axis axis;
-  axis.include(0);
+  Axis axis{.low = 0, .high = 0};
   for (const IntervalChart::Row& row : chart.rows) {
     // One wild interval must not squash the others; it runs off the edge.
     for (const double value : {row.change, row.limit, row.low.value_or(0), row.high.value_or(0)}) {
@@ -213,17 +205,15 @@ std::string to_html(const IntervalChart& chart) {
 }
 
 std::string to_html(const BarChart& chart) {
-  Axis axis;
-  axis.include(0);
+  Axis axis{.low = 0, .high = 0};
   for (const BarChart::Bar& bar : chart.bars) axis.include(bar.value);
   std::string html;
   for (const BarChart::Bar& bar : chart.bars) {
     html += fmt::format(
         R"(<span>{}</span><span><i class="{}" style="width:{:.1f}%"></i></span>)"
-        R"(<span class="figure">{} {}</span>)",
+        R"(<span class="figure">{} ms</span>)",
         escape_markup(bar.label), bar.muted ? "hollow" : "solid", axis.percent(bar.value),
-        bar.value < 1000 ? fmt::format("{:.4g}", bar.value) : show_number(std::round(bar.value)),
-        chart.unit);
+        bar.value < 1000 ? fmt::format("{:.4g}", bar.value) : show_number(std::round(bar.value)));
   }
   return fmt::format(R"(<figure><figcaption>{}</figcaption><div class="bars">{}</div></figure>)",
                      escape_markup(chart.title), html);

@@ -59,6 +59,7 @@ struct IntervalChart {
   std::vector<Row> rows;
 };
 
+// Times in milliseconds.
 struct BarChart {
   struct Bar {
     std::string label;
@@ -66,7 +67,6 @@ struct BarChart {
     bool muted = false;
   };
   std::string title;
-  std::string unit;
   std::vector<Bar> bars;
 };
 

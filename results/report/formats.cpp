@@ -1,5 +1,6 @@
 // The report as JSON, Markdown, JUnit XML and CSV. Users' text stays text in each.
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "results/report/report.h"
@@ -85,19 +86,11 @@ std::string junit_case(const Report& report, const Finding& finding) {
 }  // namespace
 
 std::string escape_markup(std::string_view text) {
+  static const std::map<char, std::string> entities{
+      {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}, {'\'', "&#39;"}};
   std::string result;
   for (const char c : printable(text)) {
-    if (c == '&') {
-      result += "&amp;";
-    } else if (c == '<') {
-      result += "&lt;";
-    } else if (c == '>') {
-      result += "&gt;";
-    } else if (c == '"' || c == '\'') {
-      result += c == '"' ? "&quot;" : "&#39;";
-    } else {
-      result += c;
-    }
+    result += entities.contains(c) ? entities.at(c) : std::string(1, c);
   }
   return result;
 }

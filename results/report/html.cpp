@@ -1,6 +1,5 @@
 // The report as one HTML file with no scripts and nothing to fetch.
 #include "base/release.h"
-#include "results/report/charts.h"
 #include "results/report/report.h"
 
 namespace trainbench {

@@ -60,6 +60,12 @@ std::string to_junit(const Report& report);
 std::string to_csv(const Report& report);
 std::string to_html(const Report& report);
 
+// A chart as HTML and inline SVG, in the classes of report.css.
+std::string to_html(const LineChart& chart);
+std::string to_html(const IntervalChart& chart);
+std::string to_html(const BarChart& chart);
+// The verdict's name in HTML with a symbol, so that it reads without colour.
+std::string badge(Verdict verdict);
 // Text that is safe between tags and inside quoted attributes, in XML and HTML.
 std::string escape_markup(std::string_view text);
 

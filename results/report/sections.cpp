@@ -11,7 +11,7 @@
 namespace trainbench {
 namespace {
 
-std::optional<double> typical(Runs runs, const std::string& metric) {
+std::optional<double> sound_median(Runs runs, const std::string& metric) {
   std::erase_if(runs, [](const Record* run) { return soundness(*run) != Verdict::kPass; });
   const std::vector<double> values = values_of(runs, metric);
   return values.empty() ? std::nullopt : std::optional(median(values));
@@ -21,7 +21,7 @@ Trace scaling_trace(const char* name, Stroke stroke,
                     const std::map<double, const RunGroup*>& by_nodes, Runs RunGroup::* side) {
   Trace trace{.name = name, .stroke = stroke};
   for (const auto& [nodes, group] : by_nodes) {
-    if (const auto rate = typical(group->*side, "images_per_sec"))
+    if (const auto rate = sound_median(group->*side, "images_per_sec"))
       trace.points.push_back({nodes, *rate});
   }
   return trace;
@@ -64,14 +64,14 @@ Section scaling_section(const std::vector<RunGroup>& groups) {
 }
 
 void add_step_times(const RunGroup& group, Section& section) {
-  BarChart chart{.title = group.name, .unit = "ms"};
+  BarChart chart{.title = group.name};
   Strings metrics{"step_ms_p50", "step_ms_p99"};
   metrics.insert(metrics.end(), phase_metrics().begin(), phase_metrics().end());
   for (const std::string& metric : metrics) {
-    if (const auto before = typical(group.baseline, metric)) {
+    if (const auto before = sound_median(group.baseline, metric)) {
       chart.bars.push_back({.label = metric + " (baseline)", .value = *before, .muted = true});
     }
-    if (const auto value = typical(group.runs, metric)) chart.bars.push_back({metric, *value});
+    if (const auto value = sound_median(group.runs, metric)) chart.bars.push_back({metric, *value});
   }
   if (!chart.bars.empty()) section.figures.emplace_back(std::move(chart));
 }
@@ -89,7 +89,7 @@ std::string ranges_of(const std::vector<int>& ranks) {
 
 void add_ranks(const RunGroup& group, Section& section) {
   Grid grid{.title = group.name, .columns = {"host", "ranks", "devices", "problems"}};
-  if (const auto rate = typical(group.runs, "images_per_sec_per_rank")) {
+  if (const auto rate = sound_median(group.runs, "images_per_sec_per_rank")) {
     grid.title += fmt::format(": {} images/s a rank", show_number(*rate));
   }
   const Record& run = newest_of(group.runs);
@@ -104,7 +104,7 @@ void add_ranks(const RunGroup& group, Section& section) {
   }
   if (!grid.rows.empty()) section.figures.emplace_back(std::move(grid));
   // Ranks wait for each other in the allreduce, so a slow one shows in its compute time.
-  BarChart chart{.title = group.name + ": compute_ms by rank", .unit = "ms"};
+  BarChart chart{.title = group.name + ": compute_ms by rank"};
   for (const Fields& rank : run.ranks) {
     const auto value = parse_real(text_of(rank, "compute_ms"));
     if (value)
@@ -130,16 +130,11 @@ void add_environment_section(const std::vector<RunGroup>& groups, Report& report
   for (const RunGroup& group : groups) {
     const Record& run = newest_of(group.runs);
     Grid grid{.title = group.name, .columns = {"field", "value"}};
-    const auto add = [&](const char* title, const Fields& fields) {
-      for (const auto& [name, value] : fields)
-        grid.rows.push_back({fmt::format("{}.{}", title, name), value.text()});
-    };
-    add("hardware", run.hardware);
-    add("build", run.build);
-    add("libraries", run.libraries);
-    add("settings", run.settings);
-    add("environment", run.environment);
-    add("labels", run.labels);
+    for (const std::string part :
+         {"hardware", "build", "libraries", "settings", "environment", "labels"}) {
+      for (const auto& [name, value] : run.section(part))
+        grid.rows.push_back({part + "." + name, value.text()});
+    }
     if (!grid.rows.empty()) section.figures.emplace_back(std::move(grid));
   }
   report.sections.push_back(std::move(section));

@@ -9,15 +9,10 @@
 
 namespace trainbench {
 
-struct RunGroup {
-  std::string name;
-  Runs runs;      // Of one configuration; not empty.
-  Runs baseline;  // What they were compared with, if anything.
-};
-
+// Each group has runs of one configuration, and at least one.
 void add_run_sections(const std::vector<RunGroup>& groups, Report& report);
 
-// Each group's build and libraries, for a report that has no two sides to set against each other.
+// Each group's build and libraries, for a report that does not compare two sides.
 void add_environment_section(const std::vector<RunGroup>& groups, Report& report);
 
 // Adds nothing if there are no differences.

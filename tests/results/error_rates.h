@@ -37,7 +37,7 @@ inline double share_of_seeds(int count, const std::function<bool(Noise&)>& event
   return static_cast<double>(hits) / count;
 }
 
-// Five unpaired runs a side for each of `configurations`.
+// Five unpaired runs on each side for each of `configurations`.
 inline Verdict simulate_compare(Noise& random, double ratio, double noise,
                                 size_t configurations = 1) {
   Verdict verdict = Verdict::kPass;

@@ -74,13 +74,13 @@ def test_an_inconclusive_result_says_what_would_settle_it():
     side("b", noisy)
     [result] = compared(status=4)["comparisons"]
     assert result["detectable_ratio"] < 0.9
-    assert f"about {result['more_runs']} more runs a side" in result["reason"]
+    assert f"about {result['more_runs']} more runs on each side" in result["reason"]
     for folder in "ab":
         side(folder, noisy * math.ceil(result["more_runs"] / 3), "more")
     compared()
 
 
-def test_one_run_a_side_needs_a_stated_noise():
+def test_one_run_on_each_side_needs_a_stated_noise():
     side("a", [1000])
     side("b", [900])
     [result] = compared(status=4)["comparisons"]

@@ -38,7 +38,7 @@ Runs present_level(const Series& series, const DecisionRequest& request,
   if (!track) throw InputError("{} has no sound run to {}", series.id, request.kind);
   const size_t count = track->nights.size();
   size_t first = track->result.level_from;
-  // A young series has no limits yet to say where its level began.
+  // A young series has no limits yet, so the start of its level is unknown.
   if (request.kind == "accept" && !track->result.rolling) first = count - 1;
   from = *track->nights[first].front()->started_at;
   Runs runs;

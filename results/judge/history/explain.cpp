@@ -3,9 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text/time.h"
-#include "results/judge/history/changes.h"
+#include "results/report/sections.h"
 
 namespace trainbench {
+
+std::string date_of(const Record& run) { return format_time(*run.started_at).substr(0, 10); }
 
 std::string failure_text(const Series& series, const Track& track, const std::string& place) {
   const NightResult& result = track.result;
@@ -50,6 +52,69 @@ void add_figures(const Track* tonight, Finding& finding) {
                {"baseline", or_null(centre)},
                {"limit", or_null(limit)},
                {"ratio", or_null(ratio)}});
+}
+
+void to_json(JsonOut& json, const Change& change) {
+  json = {{"started_at", format_time(*change.after->started_at)},
+          {"ratio", change.ratio},
+          {"before", {{"record", change.before->source}, {"build", change.before->build}}},
+          {"after", {{"record", change.after->source}, {"build", change.after->build}}},
+          {"differences", change.differences}};
+}
+
+std::string change_text(const Change& change) {
+  const std::string before = build_name(*change.before);
+  const std::string after = build_name(*change.after);
+  std::string text =
+      fmt::format("shift of {} on {}, {}", show_change(change.ratio - 1), date_of(*change.after),
+                  before == after ? "within " + before : "from " + before + " to " + after);
+  for (const Difference& difference : change.differences) {
+    if (!difference.field.starts_with("build.")) text += "; " + difference.text();
+  }
+  return text;
+}
+
+LineChart chart_of(const Track& track, const std::vector<Change>& changes,
+                   const std::string& title) {
+  LineChart chart{.title = title, .y_label = track.metric.name};
+  const auto start_of = [&](size_t night) { return *track.nights[night].front()->started_at; };
+  const auto line = [&](const char* name, Stroke stroke, size_t first, size_t last, double score) {
+    const double value = track.value_of(score);
+    chart.traces.push_back(
+        {name,
+         stroke,
+         {{start_of(first), value}, {*track.nights[last].back()->started_at, value}}});
+  };
+  const NightResult& result = track.result;
+  const size_t newest = track.nights.size() - 1;
+  Trace runs{.name = "run"};
+  Trace failed{.name = "failing run", .stroke = Stroke::kCrosses};
+  for (const Runs& night : track.nights) {
+    for (const Record* run : night) {
+      const bool fails = result.verdict == Verdict::kFail && &night == &track.nights.back() &&
+                         track.score(*run) < result.binding()->limit;
+      (fails ? failed : runs)
+          .points.push_back({*run->started_at, *run->metrics.find(track.metric.name)});
+    }
+  }
+  chart.traces.push_back(std::move(runs));
+  if (result.capped) {
+    // Levels from so few or such noisy nights would absorb the drop that failed.
+    line("baseline", Stroke::kLevel, result.capped->first_night, newest, result.capped->centre);
+  } else {
+    for (const Level& level : result.segmentation.levels) {
+      line("level", Stroke::kLevel, level.begin, level.end - 1, level.mean);
+    }
+  }
+  if (result.pinned) line("pinned level", Stroke::kReference, 0, newest, result.pinned->centre);
+  if (const Baseline* baseline = result.binding()) {
+    line("limit", Stroke::kLimit, baseline->first_night, newest, baseline->limit);
+  }
+  if (!failed.points.empty()) chart.traces.push_back(std::move(failed));
+  for (const Change& change : changes) {
+    chart.markers.push_back({*change.after->started_at, show_change(change.ratio - 1)});
+  }
+  return chart;
 }
 
 }  // namespace trainbench

@@ -1,4 +1,4 @@
-// Puts the judgement of a series' newest night into words and figures.
+// Puts a track's judgement and its shifts into words and figures.
 #pragma once
 
 #include <string>
@@ -8,6 +8,9 @@
 
 namespace trainbench {
 
+// "2026-03-01".
+std::string date_of(const Record& run);
+
 std::string failure_text(const Series& series, const Track& track, const std::string& place);
 
 // For a track whose `retried` is not empty.
@@ -15,5 +18,11 @@ std::string retry_text(const Track& track);
 
 // The value, baseline, limit and change, as cells and as data. `tonight` may be null.
 void add_figures(const Track* tonight, Finding& finding);
+
+void to_json(JsonOut& json, const Change& change);
+std::string change_text(const Change& change);
+
+LineChart chart_of(const Track& track, const std::vector<Change>& changes,
+                   const std::string& title);
 
 }  // namespace trainbench

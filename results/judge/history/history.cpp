@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <span>
 
-#include "results/judge/history/changes.h"
 #include "results/judge/history/explain.h"
-#include "results/judge/history/slowdown.h"
 #include "results/report/sections.h"
 
 namespace trainbench {
@@ -14,9 +13,10 @@ namespace {
 
 constexpr size_t kMostChangesListed = 3;
 
-class Historian {
+class HistoryJudge {
  public:
-  Historian(const RecordSet& set, const HistoryOptions& options, const Expectations& expectations)
+  HistoryJudge(const RecordSet& set, const HistoryOptions& options,
+               const Expectations& expectations)
       : set_(set), options_(options), expectations_(expectations), all_(gather_series(set)) {
     for (const Series& series : all_) latest_ = std::max(latest_, *series.newest().started_at);
   }
@@ -154,7 +154,7 @@ class Historian {
     if (before.empty()) return;
     const auto differences = environment_differences(before, after);
     if (!differences.empty()) {
-      finding.details.push_back("since the night before: " + join(texts_of(differences), "; "));
+      finding.details.push_back("since the night before: " + summary_of(differences));
     }
     add_differences(series.name + ": since the night before", differences, environment_);
     const auto group = std::ranges::find(newest_nights_, series.name, &RunGroup::name);
@@ -164,17 +164,14 @@ class Historian {
   }
 
   void add_changes(const Series& series, const Track& track, Finding& finding) {
-    const std::vector<Change> changes = changes_of(track);
-    JsonOut list = JsonOut::array();
-    for (size_t i = 0; i < changes.size(); ++i) {
-      list.push_back(change_json(changes[i]));
-      if (i + kMostChangesListed < changes.size()) continue;
-      finding.details.push_back(change_text(changes[i]));
-      add_differences(fmt::format("{}: shift on {}", series.name, date_of(*changes[i].after)),
-                      environment_differences({changes[i].before}, {changes[i].after}),
-                      environment_);
+    const std::vector<Change> changes = track.changes();
+    for (const Change& change :
+         std::span(changes).last(std::min(changes.size(), kMostChangesListed))) {
+      finding.details.push_back(change_text(change));
+      add_differences(fmt::format("{}: shift on {}", series.name, date_of(*change.after)),
+                      change.differences, environment_);
     }
-    finding.add({{"changes", std::move(list)}});
+    finding.add({{"changes", changes}});
     if (track.result.verdict == Verdict::kFail) explain_failure(series, track, finding);
     const std::string title = fmt::format("{} ({})", series.name, name_of(finding.verdict));
     (finding.verdict == Verdict::kPass ? passing_ : failing_.figures)
@@ -185,9 +182,9 @@ class Historian {
     const Series* earlier = is_young ? predecessor(series) : nullptr;
     finding.add({{"follows", earlier != nullptr ? JsonOut(earlier->id) : JsonOut()}});
     if (earlier != nullptr) {
-      finding.details.push_back(fmt::format(
-          "it probably follows {} ({})", earlier->id,
-          join(texts_of(series_differences(earlier->newest(), series.newest())), "; ")));
+      finding.details.push_back(
+          fmt::format("it probably follows {} ({})", earlier->id,
+                      summary_of(series_differences(earlier->newest(), series.newest()))));
     }
     JsonOut decisions = JsonOut::array();
     for (const Decision& decision : series.decisions) {
@@ -272,7 +269,7 @@ Report empty_history_report() {
 
 Report judge_history(const RecordSet& set, const HistoryOptions& options,
                      const Expectations& expectations) {
-  return Historian(set, options, expectations).run();
+  return HistoryJudge(set, options, expectations).run();
 }
 
 }  // namespace trainbench

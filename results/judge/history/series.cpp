@@ -27,16 +27,38 @@ std::vector<Runs> nights_of(Runs runs) {
   return nights;
 }
 
-// An acceptance moves a pin to the accepted level; the old one would fail it for ever.
-Scores pinned_scores(const Series& series, const MetricChoice& metric) {
-  const Decision* pin = series.latest("pin");
-  if (pin == nullptr) return {};
-  const Decision* accept = series.latest("accept");
-  if (accept != nullptr && accept > pin) pin = accept;
-  const std::vector<double>* values = pin->values.find(metric.name);
+Scores scores_in(const Decision& decision, const MetricChoice& metric) {
+  const std::vector<double>* values = decision.values.find(metric.name);
   Scores scores = values != nullptr ? *values : Scores();
   for (double& score : scores) score = sign_of(metric.better) * std::log(score);
   return scores;
+}
+
+// Levels are found among nights, but a shift can fall inside one, or on a night that is an
+// outlier. This takes the cut among the nearby runs that leaves each closest to its level.
+Change date_change(const Track& track, const Level& old_level, const Level& new_level) {
+  size_t first = new_level.begin - 1;
+  while (first > old_level.begin && track.result.segmentation.outliers[first]) --first;
+  Runs runs;
+  if (first > old_level.begin) runs.push_back(track.nights[first - 1].back());
+  for (size_t night = first; night <= new_level.begin + 1 && night < new_level.end; ++night) {
+    runs.insert(runs.end(), track.nights[night].begin(), track.nights[night].end());
+  }
+  size_t best_cut = 1;
+  double cost = 0;
+  double best_cost = 0;
+  for (size_t cut = 2; cut < runs.size(); ++cut) {
+    const double score = track.score(*runs[cut - 1]);
+    cost += std::abs(score - old_level.mean) - std::abs(score - new_level.mean);
+    if (cost < best_cost) {
+      best_cost = cost;
+      best_cut = cut;
+    }
+  }
+  return {.before = runs[best_cut - 1],
+          .after = runs[best_cut],
+          .ratio = track.value_of(new_level.mean - old_level.mean),
+          .differences = environment_differences({runs[best_cut - 1]}, {runs[best_cut]})};
 }
 
 }  // namespace
@@ -48,6 +70,9 @@ std::string series_id(const Record& record) {
   return fmt::format("{}-{:08x}", slug(text_of(record.workload, "model")),
                      static_cast<uint32_t>(hash ^ (hash >> 32)));
 }
+
+// `through` is stored to the whole second.
+bool Decision::covers(const Record& run) const { return std::floor(*run.started_at) <= through; }
 
 Decision read_decision(const std::filesystem::path& path) {
   const JsonFile file = JsonFile::read(path, kMaxRecordFileBytes);
@@ -109,16 +134,13 @@ Runs Series::sound_runs() const {
 }
 
 const Decision* Series::latest(std::string_view kind) const {
-  const Decision* found = nullptr;
-  for (const Decision& decision : decisions) {
-    if (decision.kind == kind) found = &decision;
-  }
-  return found;
+  const auto found = std::ranges::find(decisions.rbegin(), decisions.rend(), kind, &Decision::kind);
+  return found != decisions.rend() ? &*found : nullptr;
 }
 
 bool Series::is_retired() const {
   const Decision* retire = latest("retire");
-  return retire != nullptr && std::floor(*newest().started_at) <= retire->through;
+  return retire != nullptr && retire->covers(newest());
 }
 
 std::vector<Series> gather_series(const RecordSet& set) {
@@ -132,9 +154,10 @@ std::vector<Series> gather_series(const RecordSet& set) {
     decisions[decision.series].push_back(std::move(decision));
   }
   std::vector<Series> all;
-  for (auto& [name, runs] : by_series(usable)) {
-    Series& series = all.emplace_back(Series{.id = series_id(*runs.front()), .name = name});
-    series.nights = nights_of(std::move(runs));
+  for (const RunGroup& group : by_series(usable)) {
+    Series& series =
+        all.emplace_back(Series{.id = series_id(*group.runs.front()), .name = group.name});
+    series.nights = nights_of(group.runs);
     series.decisions = decisions[series.id];
     std::ranges::sort(series.decisions, {},
                       [](const Decision& d) { return std::pair(d.sequence, d.decided_at); });
@@ -159,13 +182,22 @@ Runs Track::baseline_runs() const {
   return baseline.nights > 0 ? nights[baseline.first_night + baseline.nights - 1] : Runs();
 }
 
+std::vector<Change> Track::changes() const {
+  const std::vector<Level>& levels = result.segmentation.levels;
+  std::vector<Change> all;
+  for (size_t i = 1; i < levels.size(); ++i)
+    all.push_back(date_change(*this, levels[i - 1], levels[i]));
+  return all;
+}
+
 std::optional<Track> follow(const Series& series, const MetricChoice& metric, double tolerance,
                             size_t family, std::optional<double> through) {
-  const double sign = sign_of(metric.better);
-  NightTest test{.tolerance = -sign * std::log1p(-sign * tolerance),
-                 .family = family,
-                 .pinned = pinned_scores(series, metric)};
+  NightTest test{.tolerance = log_margin(metric.better, tolerance), .family = family};
   const Decision* accept = series.latest("accept");
+  if (const Decision* pin = series.latest("pin")) {
+    // A later acceptance moves the pin to the accepted level; the old one would fail it for ever.
+    test.pinned = scores_in(accept != nullptr && accept > pin ? *accept : *pin, metric);
+  }
   Track track{.metric = metric};
   std::vector<Scores> scores;
   for (Runs night : series.nights) {
@@ -181,15 +213,11 @@ std::optional<Track> follow(const Series& series, const MetricChoice& metric, do
   }
   if (scores.empty()) return std::nullopt;
   track.result = judge_newest_night(scores, test);
-  if (accept != nullptr && std::floor(*track.nights.back().back()->started_at) <= accept->through) {
+  if (accept != nullptr && accept->covers(*track.nights.back().back())) {
     track.result.verdict = Verdict::kPass;
   } else if (accept != nullptr && track.result.binding() == nullptr) {
-    // A later run of the accepted night, or a series still young: the accepted runs are all there
-    // is.
-    Series pinned = series;
-    pinned.decisions = {*accept};
-    pinned.decisions.front().kind = "pin";
-    test.pinned = pinned_scores(pinned, metric);
+    // In the accepted night itself, or in a young series, the accepted runs are the only baseline.
+    test.pinned = scores_in(*accept, metric);
     track.result = judge_newest_night(scores, test);
   }
   return track;

@@ -28,6 +28,8 @@ struct Decision {
   double through = 0;
   // The level that was accepted or pinned, by metric. It outlives the records that it came from.
   NamedValues<std::vector<double>> values;
+
+  [[nodiscard]] bool covers(const Record& run) const;
 };
 
 // Both throw InputError.
@@ -54,6 +56,14 @@ struct Series {
 // Undated, profiled and captured runs are left out. Throws InputError for an unreadable decision.
 std::vector<Series> gather_series(const RecordSet& set);
 
+// A lasting shift, dated to the run.
+struct Change {
+  const Record* before;                 // The last run at the old level.
+  const Record* after;                  // The first at the new one.
+  double ratio;                         // Of the new level to the old.
+  std::vector<Difference> differences;  // Between the two runs' environments.
+};
+
 // One metric of one series, judged.
 struct Track {
   MetricChoice metric;
@@ -64,10 +74,11 @@ struct Track {
   Runs capped_after;
   Runs retried;  // Earlier runs of the newest night that were past --max-slowdown.
 
-  // The runs that were judged, and those to set beside them, which may be none.
+  // The runs to compare with, which may be none, and the runs that were judged.
   [[nodiscard]] std::pair<Runs, Runs> last_two() const;
   // The last night of the binding baseline, which must exist; none for a pin.
   [[nodiscard]] Runs baseline_runs() const;
+  [[nodiscard]] std::vector<Change> changes() const;
   [[nodiscard]] double score(const Record& run) const;
   [[nodiscard]] double value_of(double score) const;
 };
@@ -75,5 +86,10 @@ struct Track {
 // Empty if no sound run has the metric. Runs after `through` are ignored.
 std::optional<Track> follow(const Series& series, const MetricChoice& metric, double tolerance,
                             size_t family, std::optional<double> through = {});
+
+// A fixed limit, for a series too young or too noisy for prediction limits to catch a drop. Holds
+// the newest runs to within the fraction `most` of the earlier ones. It can fail a night that
+// passed, and decide one that was inconclusive. docs/suites.md has the method.
+void cap_slowdown(const Series& series, double most, Track& track);
 
 }  // namespace trainbench

@@ -1,32 +1,31 @@
-#include "results/judge/history/slowdown.h"
-
+// --max-slowdown: a fixed limit on a drop.
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <set>
 
 #include "base/statistics.h"
+#include "results/judge/history/series.h"
 
 namespace trainbench {
 namespace {
 
 constexpr size_t kMostRemembered = 10;
 
-// A night's runs of one `group`. Counting these, a suite that is run twice in a day has a baseline.
-struct Sitting {
+// A night's runs of one `group`. These give a baseline to a suite that runs twice in a day.
+struct Attempt {
   size_t night = 0;
   Runs runs;
   Scores scores;
 };
 
 // In the order of their last runs.
-std::vector<Sitting> sittings_of(const Track& track) {
-  std::vector<Sitting> all;
+std::vector<Attempt> attempts_of(const Track& track) {
+  std::vector<Attempt> all;
   for (size_t night = 0; night < track.nights.size(); ++night) {
     const size_t first = all.size();
     for (const Record* run : track.nights[night]) {
-      const auto own = std::find_if(all.begin() + first, all.end(), [&](const Sitting& sitting) {
-        return sitting.runs.front()->group == run->group;
+      const auto own = std::find_if(all.begin() + first, all.end(), [&](const Attempt& attempt) {
+        return attempt.runs.front()->group == run->group;
       });
       if (own == all.end()) {
         all.push_back({.night = night});
@@ -40,12 +39,12 @@ std::vector<Sitting> sittings_of(const Track& track) {
   return all;
 }
 
-Baseline baseline_of(const std::deque<const Sitting*>& good, double margin) {
+Baseline baseline_of(const std::deque<const Attempt*>& good, double margin) {
   Scores centres;
   std::set<size_t> nights;
-  for (const Sitting* sitting : good) {
-    centres.push_back(median(sitting->scores));
-    nights.insert(sitting->night);
+  for (const Attempt* attempt : good) {
+    centres.push_back(median(attempt->scores));
+    nights.insert(attempt->night);
   }
   const double centre = median(centres);
   return {centre, centre - margin, good.front()->night, nights.size()};
@@ -54,23 +53,20 @@ Baseline baseline_of(const std::deque<const Sitting*>& good, double margin) {
 }  // namespace
 
 void cap_slowdown(const Series& series, double most, Track& track) {
-  const double sign = sign_of(track.metric.better);
-  const double margin = -sign * std::log1p(-sign * most);
-  const std::vector<Sitting> sittings = sittings_of(track);
-  const Sitting& newest = sittings.back();
+  const double margin = log_margin(track.metric.better, most);
+  const std::vector<Attempt> attempts = attempts_of(track);
+  const Attempt& newest = attempts.back();
   const Decision* accept = series.latest("accept");
-  std::deque<const Sitting*> good;
-  for (const Sitting& sitting : sittings) {
-    if (accept != nullptr && std::floor(*sitting.runs.back()->started_at) <= accept->through) {
-      good.clear();
-    }
-    if (&sitting == &newest) break;
+  std::deque<const Attempt*> good;
+  for (const Attempt& attempt : attempts) {
+    if (accept != nullptr && accept->covers(*attempt.runs.back())) good.clear();
+    if (&attempt == &newest) break;
     // A drop does not join the baseline, so it goes on failing until it is fixed or accepted.
-    if (good.empty() || median(sitting.scores) >= baseline_of(good, margin).limit - kRounding) {
-      good.push_back(&sitting);
+    if (good.empty() || median(attempt.scores) >= baseline_of(good, margin).limit - kRounding) {
+      good.push_back(&attempt);
       if (good.size() > kMostRemembered) good.pop_front();
-    } else if (sitting.night == newest.night) {
-      track.retried = sitting.runs;
+    } else if (attempt.night == newest.night) {
+      track.retried = attempt.runs;
     }
   }
   NightResult& result = track.result;

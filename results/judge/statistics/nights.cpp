@@ -67,11 +67,11 @@ class Judge {
     return {centre, variance(runs), static_cast<double>(centres.size())};
   }
 
-  // How far below the centre the prediction interval reaches.
-  [[nodiscard]] double reach(const Summary& summary, size_t begin) const {
+  // Of the prediction interval.
+  [[nodiscard]] double half_width(const Summary& summary, size_t begin) const {
     double freedom = summary.nights - 1;
     double squares = summary.variance * freedom;
-    // A young level borrows its spread from those before it.
+    // A level with few nights pools its variance with those of earlier levels.
     for (size_t i = levels().size(); i-- > 0 && freedom < kEnoughFreedom;) {
       if (levels()[i].begin >= begin) continue;
       const Summary earlier = summarise(levels()[i].begin, std::min(levels()[i].end, begin));
@@ -82,9 +82,10 @@ class Judge {
     return t_critical(tail_, freedom) * std::sqrt(squares / freedom * (1 + 1 / summary.nights));
   }
 
-  [[nodiscard]] Baseline baseline(size_t begin, size_t end, double most_reach = INFINITY) const {
+  [[nodiscard]] Baseline baseline(size_t begin, size_t end, double max_width = INFINITY) const {
     const Summary summary = summarise(begin, end);
-    const double margin = std::max(test_.tolerance, std::min(reach(summary, begin), most_reach));
+    const double margin =
+        std::max(test_.tolerance, std::min(half_width(summary, begin), max_width));
     return {.centre = summary.centre,
             .limit = summary.centre - margin,
             .first_night = begin,
@@ -96,7 +97,7 @@ class Judge {
     const Level& present = levels().back();
     const Level* best = nullptr;
     for (const Level& level : levels()) {
-      // An acceptance can fall a night before the shift as it is dated later.
+      // With more nights, a shift may be dated one night after its acceptance.
       if (level.end < test_.accepted_from + 2) continue;
       const double error = noise() * std::sqrt(1.0 / static_cast<double>(level.count) +
                                                1.0 / static_cast<double>(present.count));
@@ -118,8 +119,8 @@ class Judge {
   }
 
   void take_present_level() {
-    // Bad nights that are not yet enough to date a shift must not join the baseline and excuse
-    // the next one.
+    // Bad nights that are too few to count as a shift must not join the baseline, or the next one
+    // would pass.
     const size_t begin = result_.level_from;
     const size_t earliest =
         std::max({begin + 1, kFewestNights - 1, newest_ - std::min(newest_, kLongestStreak)});
@@ -133,7 +134,7 @@ class Judge {
     }
   }
 
-  // A pin may hold too few runs for a spread of its own; then the series' noise stands in.
+  // If a pin has too few runs to estimate their variance, the series' noise is used.
   [[nodiscard]] Baseline pinned_baseline() const {
     const auto count = static_cast<double>(test_.pinned.size());
     double spread = std::sqrt(variance(test_.pinned));

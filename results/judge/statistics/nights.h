@@ -11,7 +11,7 @@ namespace trainbench {
 
 inline constexpr size_t kFewestNights = 5;
 
-// A score is the logarithm of a result, negated where less is better: a higher one always is.
+// A score is the logarithm of a result, negated where less is better, so higher is always better.
 using Scores = std::vector<double>;
 
 struct NightTest {
@@ -34,7 +34,7 @@ struct NightResult {
   Segmentation segmentation;
   std::optional<Baseline> rolling;
   std::optional<Baseline> pinned;
-  std::optional<Baseline> capped;  // Set by cap_slowdown(), where it overrules those two.
+  std::optional<Baseline> capped;  // Set by cap_slowdown(), where it overrides those two.
   size_t level_from = 0;           // The first night of the level that the newest is on.
 
   // `capped`, or else the stricter of the other two baselines; null if there is none.

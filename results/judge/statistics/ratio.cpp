@@ -33,7 +33,7 @@ std::optional<Uncertainty> observed(const std::vector<double>& one, std::vector<
     return Uncertainty{"paired", std::sqrt(variance(other) / n), n - 1};
   }
   if (n < 2 || m < 2) {
-    // The lone run is taken to be as noisy as the other side's.
+    // The single run is assumed to be as noisy as the other side's.
     const double spread = variance(one) + variance(other);
     return Uncertainty{"one-sample", std::sqrt(spread * (1 / n + 1 / m)), n + m - 2};
   }
@@ -44,13 +44,13 @@ std::optional<Uncertainty> observed(const std::vector<double>& one, std::vector<
   return Uncertainty{"welch", std::sqrt(a + b), freedom};
 }
 
-// A stated noise that the runs plainly contradict is not believed.
+// A stated noise is ignored if the runs clearly contradict it.
 Uncertainty with_stated_noise(const std::optional<Uncertainty>& seen, double error) {
   if (seen && seen->error > 2 * error) return *seen;
   return {"stated-noise", seen ? std::max(error, seen->error) : error, INFINITY};
 }
 
-// How many more runs a side would shrink the interval to clear the limit, `distance` away.
+// How many more runs on each side would shrink the interval to clear a limit `distance` away.
 std::optional<int> runs_to_settle(const Uncertainty& now, double runs, double distance,
                                   double tail) {
   for (int more = 1; more <= kMostRuns; more += 1 + more / 20) {
@@ -67,7 +67,9 @@ RatioResult judge_ratio(const Samples& samples, const RatioTest& test) {
   const std::vector<double> baseline = logs_of(samples.baseline);
   const std::vector<double> candidate = logs_of(samples.candidate);
   const double change = mean(candidate) - mean(baseline);
-  RatioResult result{.ratio = std::exp(change)};
+  RatioResult result{.baseline = std::exp(mean(baseline)),
+                     .candidate = std::exp(mean(candidate)),
+                     .ratio = std::exp(change)};
   const auto n = static_cast<double>(baseline.size());
   const auto m = static_cast<double>(candidate.size());
   auto uncertainty = observed(baseline, candidate, samples.paired);

@@ -17,19 +17,21 @@ struct Samples {
 
 struct RatioTest {
   Better better = Better::kHigher;
-  double limit = 0.98;          // The ratio that parts pass from fail.
+  double limit = 0.98;          // The ratio between pass and fail.
   std::optional<double> noise;  // A run's relative standard deviation, if it is known.
   size_t family = 1;            // How many comparisons share the verdict.
 };
 
 struct RatioResult {
   Verdict verdict = Verdict::kInconclusive;
-  double ratio = 1;  // Candidate over baseline, of geometric means.
+  double baseline = 0;  // Each side's geometric mean.
+  double candidate = 0;
+  double ratio = 1;  // Candidate over baseline.
   std::optional<double> low;
   std::optional<double> high;
   const char* method = "none";       // "paired", "welch", "one-sample" or "stated-noise".
-  std::optional<double> detectable;  // The ratio that runs like these fail four times in five.
-  std::optional<int> more_runs;      // A side, to settle it; absent if over a thousand would not.
+  std::optional<double> detectable;  // The ratio that such runs detect with a power of 80%.
+  std::optional<int> more_runs;      // Needed on each side to decide; absent if over 1,000.
 };
 
 // A t interval on the log ratio. One false `fail` fails a whole family, so the bound that decides

@@ -14,7 +14,7 @@ constexpr double kFalseShiftRate = 0.001;
 constexpr size_t kShortestLevel = 2;
 
 // From the steps between neighbours, so that a shift spoils one step and not the whole estimate.
-// Only a few large steps are set aside: a series that jumps all the time is noisy.
+// Only a few large steps are excluded: a series that jumps all the time is noisy.
 double noise_of(const std::vector<double>& values) {
   std::vector<double> steps;
   for (size_t i = 1; i < values.size(); ++i) steps.push_back(std::abs(values[i] - values[i - 1]));
@@ -33,7 +33,7 @@ std::vector<size_t> without_outliers(const std::vector<double>& values,
   std::vector<size_t> kept;
   for (size_t i = 0; i < indices.size(); ++i) {
     const double value = values[indices[i]];
-    // An end has one neighbour, which may itself be the outlier, so it is held against two.
+    // An end has one neighbour, which may itself be the outlier, so it is compared with two.
     const double a = value - values[indices[i > 0 ? i - 1 : 2]];
     const double b = value - values[indices[i + 1 < indices.size() ? i + 1 : i - 2]];
     const bool far = std::min(std::abs(a), std::abs(b)) > kOutlierSigmas * noise;
@@ -42,7 +42,7 @@ std::vector<size_t> without_outliers(const std::vector<double>& values,
   return kept.empty() ? indices : kept;
 }
 
-// Optimal partitioning: the least squared error plus `penalty` a level. Returns where each starts.
+// Optimal partitioning: the least squared error plus `penalty` per level. Returns their starts.
 std::vector<size_t> partition(const std::vector<double>& values, double penalty) {
   constexpr size_t kMostCandidates = 128;
   constexpr size_t kRecentCandidates = 32;
@@ -81,7 +81,7 @@ Segmentation find_levels(const std::vector<double>& values) {
                       .noise = noise_of(values)};
   std::vector<size_t> kept(values.size());
   for (size_t i = 0; i < kept.size(); ++i) kept[i] = i;
-  // Twice, because one outlier can shelter a smaller one beside it.
+  // Twice, because one outlier can mask a smaller one beside it.
   kept = without_outliers(values, without_outliers(values, kept, result.noise), result.noise);
   std::vector<double> clean;
   for (const size_t index : kept) {
