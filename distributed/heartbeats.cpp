@@ -58,13 +58,10 @@ Heartbeats::Heartbeats(const World& world, double period_seconds, std::function<
   for (int rank = 0; rank < world.size(); ++rank) {
     if ((rank == 0) != world.is_root()) peers_[rank] = {};
   }
-  thread_ = std::thread([this] { run(*channel_); });
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-Heartbeats::~Heartbeats() {
-  is_abandoned_ = true;
-  if (thread_.joinable()) thread_.join();
-}
+Heartbeats::~Heartbeats() = default;
 
 std::map<int, Beat> Heartbeats::peers() const {
   const std::scoped_lock lock(mutex_);
@@ -77,11 +74,11 @@ void Heartbeats::close() {
   thread_.join();
 }
 
-void Heartbeats::run(Channel& channel) {
+void Heartbeats::run(const std::stop_token& stop) {
   uint64_t serial = 0;
   double last_sent = 0;
-  while (!is_abandoned_) {
-    while (const auto received = channel.receive()) {
+  while (!stop.stop_requested()) {
+    while (const auto received = channel_->receive()) {
       const std::scoped_lock lock(mutex_);
       peers_[received->first] = received->second;
       // Reply at once: a signalled rank blames any rank that stays silent.
@@ -96,11 +93,11 @@ void Heartbeats::run(Channel& channel) {
       for (const auto& [rank, peer] : peers_) {
         // Rank 0 sends its last beat first. Until a rank replies, it can still be reported lost.
         beat.is_last = is_closing && (rank != 0 || peer.is_last);
-        channel.send(rank, beat);
+        channel_->send(rank, beat);
       }
     }
     const auto is_closed = [&](const auto& peer) {
-      return peer.second.is_last && channel.has_sent_last(peer.first);
+      return peer.second.is_last && channel_->has_sent_last(peer.first);
     };
     if (is_closing && std::ranges::all_of(peers_, is_closed)) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(is_closing ? 2 : 25));

@@ -43,7 +43,7 @@ class Heartbeats {
 
  private:
   class Channel;
-  void run(Channel& channel);
+  void run(const std::stop_token& stop);
 
   double period_seconds_;
   std::function<Beat()> own_;
@@ -51,9 +51,8 @@ class Heartbeats {
   std::map<int, Beat> peers_;
   std::atomic<bool> is_urgent_ = false;
   std::atomic<bool> is_closing_ = false;
-  std::atomic<bool> is_abandoned_ = false;
   std::unique_ptr<Channel> channel_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace trainbench

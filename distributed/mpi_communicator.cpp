@@ -48,7 +48,7 @@ class MpiCommunicator final : public Communicator {
     for (int i = 0; i < kPolls; ++i) {
       int is_done = 0;
       int index = MPI_UNDEFINED;
-      if (turning_ > 0) {
+      if (busy_lanes_ > 0) {
         check_mpi(MPI_Testany(2 * kLanes, requests_.data(), &index, &is_done, MPI_STATUS_IGNORE),
                   "MPI_Testany");
       } else if (!trees_.empty()) {
@@ -62,7 +62,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   void finish() override {
-    while (turning_ > 0) {
+    while (busy_lanes_ > 0) {
       const Waiting waiting;  // Each message counts as progress for the watchdog.
       int index = 0;
       check_mpi(MPI_Waitany(2 * kLanes, requests_.data(), &index, MPI_STATUS_IGNORE),
@@ -105,7 +105,7 @@ class MpiCommunicator final : public Communicator {
       lane.tag = static_cast<int>(next_piece_ % kTags);
       lane.piece = pieces_[next_piece_++];
       lane.hop = 0;
-      ++turning_;
+      ++busy_lanes_;
       start_hop(index);
     }
   }
@@ -140,7 +140,7 @@ class MpiCommunicator final : public Communicator {
       return;
     }
     lane.piece = {};
-    --turning_;
+    --busy_lanes_;
     fill_lanes();
   }
 
@@ -151,7 +151,7 @@ class MpiCommunicator final : public Communicator {
   size_t next_piece_ = 0;
   std::array<Lane, kLanes> lanes_;
   std::array<MPI_Request, 2 * kLanes> requests_{};  // Each lane's receive, and its send.
-  int turning_ = 0;
+  int busy_lanes_ = 0;
 };
 
 }  // namespace

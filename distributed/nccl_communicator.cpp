@@ -1,4 +1,5 @@
 // Gradient allreduce through NCCL. This file is built into the CUDA module.
+#include <fmt/ranges.h>
 #include <nccl.h>
 
 #include <cstdio>
@@ -51,9 +52,7 @@ class TransportLog {
       }
       names.insert(name);
     }
-    std::string text;
-    for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-    return text;
+    return fmt::format("{}", fmt::join(names, ", "));
   }
 
  private:

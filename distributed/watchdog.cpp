@@ -127,8 +127,8 @@ void Watchdog::watch() {
     const double now = now_seconds();
     const double gap = now - std::exchange(previous, now);
     watched_seconds_ += std::min(gap, 0.5);
-    if (gap > patience_seconds() && !peers_.empty()) thawed_at_ = watched_seconds_;
-    listen();
+    if (gap > silence_limit_seconds() && !peers_.empty()) resumed_at_ = watched_seconds_;
+    read_heartbeats();
     if (const std::optional<Fault> fault = find_fault()) end(*fault, lock);
     if (received_signal != 0) end_after_signal(lock);
     if (const std::optional<Fault> fault = find_signalled_rank()) end_after_saving(*fault, lock);
@@ -140,7 +140,7 @@ void Watchdog::watch() {
                         std::nullopt, 124},
                        lock);
     }
-    if (now - last_report > 2 && !has_just_thawed() && options_.every_few_seconds) {
+    if (now - last_report > 2 && !has_just_resumed() && options_.every_few_seconds) {
       last_report = now;
       lock.unlock();
       options_.every_few_seconds();
@@ -149,12 +149,12 @@ void Watchdog::watch() {
   }
 }
 
-bool Watchdog::has_just_thawed() const { return watched_seconds_ - thawed_at_ < 3; }
+bool Watchdog::has_just_resumed() const { return watched_seconds_ - resumed_at_ < 3; }
 
 // mpirun wakes a stopped rank in order to end it. That rank then finds the others gone, and must
 // not blame them.
 void Watchdog::report(const Fault& fault) const {
-  if (!has_just_thawed() || fault.code == "timeout") {
+  if (!has_just_resumed() || fault.code == "timeout") {
     options_.on_fault(fault);
     return;
   }
@@ -164,7 +164,7 @@ void Watchdog::report(const Fault& fault) const {
                      rank_});
 }
 
-void Watchdog::listen() {
+void Watchdog::read_heartbeats() {
   uint64_t progress = liveness().progress;
   for (const auto& [rank, beat] : heartbeats_ ? heartbeats_->peers() : std::map<int, Beat>{}) {
     Peer& peer = peers_.try_emplace(rank, Peer{beat, watched_seconds_}).first->second;
@@ -191,14 +191,14 @@ std::optional<Fault> Watchdog::find_fault() {
   // Only rank 0 sees every rank's progress. It waits a little longer for a stall than for a silent
   // rank, because a lost rank causes both, and "rank_lost" is the more useful report.
   const double limit =
-      patience_seconds() + (peers_.empty() ? 0 : std::min(options_.stall_seconds / 8, 1.5));
+      silence_limit_seconds() + (peers_.empty() ? 0 : std::min(options_.stall_seconds / 8, 1.5));
   const bool hears_all = rank_ == 0 || peers_.empty();
   if (hears_all && watched_seconds_ - progressed_at_ > limit) return describe_stall();
   return std::nullopt;
 }
 
 // Less than the stall timeout, to leave the launcher time to end the job. Rank 0 acts first.
-double Watchdog::patience_seconds() const {
+double Watchdog::silence_limit_seconds() const {
   const double margin = std::min(0.5 * options_.stall_seconds, 5.0);
   return options_.stall_seconds - (rank_ == 0 ? margin : (rank_ == 1 ? 0.75 : 0.5) * margin);
 }
@@ -206,9 +206,9 @@ double Watchdog::patience_seconds() const {
 std::optional<Fault> Watchdog::find_lost_rank() const {
   const auto silence = [&](const auto& peer) { return watched_seconds_ - peer.second.heard_at; };
   const auto lost = std::ranges::max_element(peers_, {}, silence);
-  if (lost == peers_.end() || silence(*lost) < patience_seconds()) return std::nullopt;
+  if (lost == peers_.end() || silence(*lost) < silence_limit_seconds()) return std::nullopt;
   const auto silent = std::ranges::count_if(
-      peers_, [&](const auto& peer) { return silence(peer) > patience_seconds() / 2; });
+      peers_, [&](const auto& peer) { return silence(peer) > silence_limit_seconds() / 2; });
   if (silent > 1 && std::cmp_equal(silent, peers_.size())) {
     return Fault{"rank_lost",
                  fmt::format("{} lost every other rank {}; check its network", describe(rank_),
@@ -285,7 +285,7 @@ void Watchdog::wait_for_save(std::unique_lock<std::mutex>& lock) {
   while (is_saving() && watched_seconds_ < deadline) {
     pause(lock, 10ms);
     watched_seconds_ += 0.01;
-    listen();
+    read_heartbeats();
   }
 }
 
@@ -300,10 +300,9 @@ void Watchdog::end_after_saving(const Fault& fault, std::unique_lock<std::mutex>
 // one of them exits. So rank 0 writes the record at once, and all ranks wait briefly before
 // exiting: a rank that stays silent meanwhile is the dead one.
 void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
-  const Fault fault{"interrupted",
-                    fmt::format("{} {} {}", describe(rank_),
-                                received_signal == SIGINT ? "received SIGINT" : "received SIGTERM",
-                                position(current_beat()))};
+  const Fault fault{"interrupted", fmt::format("{} received {} {}", describe(rank_),
+                                               received_signal == SIGINT ? "SIGINT" : "SIGTERM",
+                                               position(current_beat()))};
   if (rank_ == 0) {
     ask_for_save();
     report(fault);
@@ -316,7 +315,7 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
   for (int round = 0; round < 8; ++round) {
     if (heartbeats_) heartbeats_->send_now();
     pause(lock, 50ms);
-    listen();
+    read_heartbeats();
   }
   std::vector<int> silent;
   for (const auto& [rank, peer] : peers_) {
@@ -324,13 +323,10 @@ void Watchdog::end_after_signal(std::unique_lock<std::mutex>& lock) {
     if (!beat.is_signalled && !beat.is_last && beat.serial == before.at(rank).beat.serial)
       silent.push_back(rank);
   }
-  if (!silent.empty() && rank_ <= 1) {
-    report(describe_silence(silent));
-    wait_for_save(lock);
-    std::_Exit(fault.exit_status);
-  }
+  const bool reports_silence = !silent.empty() && rank_ <= 1;
+  if (reports_silence) report(describe_silence(silent));
   wait_for_save(lock);
-  if (rank_ != 0) pause(lock, 300ms);
+  if (rank_ != 0 && !reports_silence) pause(lock, 300ms);
   std::_Exit(fault.exit_status);
 }
 
@@ -343,7 +339,7 @@ void Watchdog::end(const Fault& fault, std::unique_lock<std::mutex>& lock) {
     heartbeats_->send_now();
     for (int round = 0; round < 80 && !root_has_ended(); ++round) {
       pause(lock, 25ms);
-      listen();
+      read_heartbeats();
     }
   }
   if (root_has_ended()) {

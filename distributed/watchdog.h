@@ -50,15 +50,15 @@ class Watchdog {
 
   void watch();
   std::optional<Fault> find_fault();
-  void listen();
-  [[nodiscard]] bool has_just_thawed() const;
+  void read_heartbeats();
+  [[nodiscard]] bool has_just_resumed() const;
   void report(const Fault& fault) const;
   [[nodiscard]] std::optional<Fault> find_lost_rank() const;
   [[nodiscard]] std::optional<Fault> find_signalled_rank() const;
   [[nodiscard]] Fault describe_stall() const;
   [[nodiscard]] Fault describe_silence(const std::vector<int>& ranks) const;
   [[nodiscard]] std::string describe(int rank) const;
-  [[nodiscard]] double patience_seconds() const;
+  [[nodiscard]] double silence_limit_seconds() const;
   void wait_for_save(std::unique_lock<std::mutex>& lock);
   [[noreturn]] void end_after_saving(const Fault& fault, std::unique_lock<std::mutex>& lock);
   [[noreturn]] void end_after_signal(std::unique_lock<std::mutex>& lock);
@@ -78,7 +78,7 @@ class Watchdog {
   // Time that this thread has seen pass, so that suspending the whole job blames no rank.
   double watched_seconds_ = 0;
   double progressed_at_ = 0;
-  double thawed_at_ = -std::numeric_limits<double>::infinity();  // After being stopped for long.
+  double resumed_at_ = -std::numeric_limits<double>::infinity();  // After being stopped for long.
   uint64_t progress_ = 0;
   std::thread thread_;
 };

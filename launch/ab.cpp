@@ -4,6 +4,7 @@
 
 #include "base/system/process.h"
 #include "base/text/console.h"
+#include "launch/job/outcome.h"
 #include "results/record/configuration.h"
 
 namespace trainbench {
@@ -16,15 +17,6 @@ struct Side {
   std::string command;
   RecordSet results;
 };
-
-std::string outcome_of(const Record& record, const CompareOptions& options) {
-  if (soundness(record) != Verdict::kPass) return why_unsound(record);
-  for (const MetricChoice& metric : metrics_to_judge(options.metrics, record.metrics)) {
-    const double* value = record.metrics.find(metric.name);
-    if (value != nullptr) return fmt::format("{} {}", metric.name, show_number(*value));
-  }
-  return "done";
-}
 
 class Experiment {
  public:
@@ -40,7 +32,7 @@ class Experiment {
     print_diagnostic("ab", "records and logs go to " + folder_.string());
     int done = 0;
     while (done < options_.pairs && run_pair(done)) {
-      if (++done == 1 && !is_worth_going_on()) break;
+      if (++done == 1 && !first_pair_is_comparable()) break;
     }
     Report report = empty_ab_report();
     expectations.now = current_time();
@@ -56,7 +48,9 @@ class Experiment {
       report = compare(sides_[0].results, sides_[1].results, options_.comparing, expectations);
       report.command = "ab";
     }
-    if (timed_out_) mark_timeout(report);
+    for (Finding& finding : report.findings) {
+      if (timed_out_ && finding.verdict == Verdict::kInvalid) finding.verdict = Verdict::kTimeout;
+    }
     if (done < options_.pairs) {
       report.notes.push_back(fmt::format("{} after {} of {} pairs",
                                          supervisor_.interrupted() ? "interrupted" : "stopped",
@@ -72,18 +66,12 @@ class Experiment {
   }
 
   // A first pair that is broken or not comparable means a mistake in a command, not bad luck.
-  [[nodiscard]] bool is_worth_going_on() const {
+  [[nodiscard]] bool first_pair_is_comparable() const {
     const Record& baseline = sides_[0].results.records.front();
     const Record& candidate = sides_[1].results.records.front();
     return soundness(baseline) == Verdict::kPass && soundness(candidate) == Verdict::kPass &&
            !is_instrumented(baseline) &&
            configuration_key(baseline) == configuration_key(candidate);
-  }
-
-  static void mark_timeout(Report& report) {
-    for (Finding& finding : report.findings) {
-      if (finding.verdict == Verdict::kInvalid) finding.verdict = Verdict::kTimeout;
-    }
   }
 
   // False if it was interrupted; then only the log is kept.
@@ -107,9 +95,9 @@ class Experiment {
     record.log = log.filename();
     record.source = fs::path(log).replace_extension(".json");
     RecordOutput(record.source).write(record);
-    print_diagnostic("ab",
-                     fmt::format("{}: {} ({})", progress, outcome_of(record, options_.comparing),
-                                 format_duration(exit.seconds)));
+    print_diagnostic(
+        "ab", fmt::format("{}: {} ({})", progress, outcome_of(record, options_.comparing.metrics),
+                          format_duration(exit.seconds)));
     side.results.records.push_back(std::move(record));
     return true;
   }
@@ -123,13 +111,9 @@ class Experiment {
     } catch (const InputError& error) {
       record.invalidate("unreadable_log", error.what());
     }
-    if (exit.timed_out) {
-      timed_out_ = true;
-      record.status = Status::kTimeout;
-      record.problems.insert(record.problems.begin(),
-                             {.code = "timeout", .message = "--timeout was reached"});
-    }
-    return record;
+    if (!exit.timed_out) return record;
+    timed_out_ = true;
+    return failed(record, "timeout", "--timeout was reached");
   }
 
   const AbOptions& options_;

@@ -1,11 +1,13 @@
 #include "launch/s3.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/system/files.h"
+#include "base/system/host.h"
 #include "base/system/process.h"
 #include "base/text/time.h"
 
@@ -41,8 +43,8 @@ void transfer(const std::string& purpose, Strings words) {
 
 fs::path cache_home() {
   for (const auto& [name, below] : {std::pair("XDG_CACHE_HOME", ""), std::pair("HOME", ".cache")}) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && value[0] == '/') return fs::path(value) / below;
+    const fs::path folder = environment(name);
+    if (folder.is_absolute()) return folder / below;
   }
   return {};
 }
@@ -53,12 +55,9 @@ bool is_s3_url(std::string_view place) { return lower(place).starts_with(kScheme
 
 std::string s3_folder(std::string_view url) {
   const std::string_view path = is_s3_url(url) ? url.substr(kScheme.size()) : "";
-  const std::string_view bucket = path.substr(0, path.find('/'));
-  const auto is_allowed = [](unsigned char c) {
-    // Colons are for an access point's ARN.
-    return std::isalnum(c) != 0 || std::string_view(".-_:").find(c) != std::string_view::npos;
-  };
-  if (bucket.empty() || !std::ranges::all_of(bucket, is_allowed)) {
+  const std::string bucket(path.substr(0, path.find('/')));
+  // Colons are for an access point's ARN.
+  if (!RE2::FullMatch(bucket, R"([\w.:-]+)")) {
     throw InputError("expected s3://BUCKET/PREFIX, not {}", quote(url));
   }
   return fmt::format("{}{}/", kScheme, path.substr(0, path.find_last_not_of('/') + 1));
@@ -79,9 +78,9 @@ Archive::Archive(const Strings& places) {
     // Without the exact times, an object that was replaced by one as long would not be fetched.
     Strings words{"sync", url, mirror, "--delete", "--exact-timestamps", "--exclude", "*"};
     for (const char* pattern : {"*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz"}) {
-      words.insert(words.end(), {"--include", pattern});
+      append(words, {"--include", pattern});
     }
-    words.insert(words.end(), {"--exclude", "reports/*/report.json"});
+    append(words, {"--exclude", "reports/*/report.json"});
     transfer("read " + url, words);
     folders_.push_back(mirror);
     urls_[mirror] = url.substr(0, url.size() - 1);
@@ -106,21 +105,17 @@ fs::path Archive::claim_mirror(const std::string& url) {
 
 RecordSet Archive::load() const {
   RecordSet set = load_records(folders_);
-  const auto rename = [&](std::string& text) {
+  const auto as_url = [&](std::string text) {
     for (const auto& [mirror, url] : urls_) {
       const size_t at = text.find(mirror);
       if (at != std::string::npos) text.replace(at, mirror.size(), url);
     }
+    return text;
   };
-  for (Record& record : set.records) rename(record.source);
-  for (DamagedFile& file : set.damaged) {
-    std::string path = file.path;
-    rename(path);
-    file.path = path;
-    rename(file.message);
-  }
-  std::ranges::for_each(set.absent, rename);
-  std::ranges::for_each(set.notes, rename);
+  for (Record& record : set.records) record.source = as_url(record.source);
+  for (DamagedFile& file : set.damaged) file = {as_url(file.path), as_url(file.message)};
+  std::ranges::transform(set.absent, set.absent.begin(), as_url);
+  std::ranges::transform(set.notes, set.notes.begin(), as_url);
   return set;
 }
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/system/lock.h"
-#include "launch/job/client.h"
+#include "base/system/scratch_folder.h"
 #include "results/record/store.h"
 
 namespace trainbench {

@@ -13,8 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// One level of a key, whatever the record holds.
-std::string level(std::string text) {
+// Makes any text from a record safe as one component of an S3 key.
+std::string key_part(std::string text) {
   text.resize(std::min<size_t>(text.size(), 120));
   const auto is_odd = [](unsigned char c) {
     return std::isalnum(c) == 0 && c != '.' && c != '_' && c != '+';
@@ -37,20 +37,20 @@ std::string dlc_folder(const Record& record) {
   std::string device = build("processor");
   if (device.empty()) device = lower(text_of(record.workload, "device"));
   if (device == "cuda") device = "gpu";
-  if (!build("cuda").empty()) device = level(device) + tag_token("-cu", build("cuda"));
-  return fmt::format("{}/{}/sagemaker/training/{}/{}/{}", level(build("framework")),
-                     level(build("version")), level(device),
-                     level(tag_token("py", build("python"))),
+  if (!build("cuda").empty()) device = key_part(device) + tag_token("-cu", build("cuda"));
+  return fmt::format("{}/{}/sagemaker/training/{}/{}/{}", key_part(build("framework")),
+                     key_part(build("version")), key_part(device),
+                     key_part(tag_token("py", build("python"))),
                      soundness(record) == Verdict::kPass ? "" : "failure_log/");
 }
 
-// A name like `run.json` comes back every night, and so does the time in a name like
-// `20260301T020000Z.json` on another host. Only our own names, which end at random, are kept.
+// Names such as `run.json` or `20260301T020000Z.json` can collide between nights or hosts. So only
+// our own names, which have a random suffix, are kept.
 std::string stem_for(const Record& record, const fs::path& file, bool is_alone) {
   const std::string own = file.stem();
   const size_t dash = own.rfind('-');
-  const bool ends_at_random = dash != std::string::npos && own.size() - dash == 13;
-  if (is_alone && ends_at_random && time_in_unique_name(own)) return level(own);
+  const bool has_random_suffix = dash != std::string::npos && own.size() - dash == 13;
+  if (is_alone && has_random_suffix && time_in_unique_name(own)) return key_part(own);
   const std::string name = unique_name(record.started_at, text_of(record.workload, "model"));
   return fmt::format("{}-{:08x}", name.substr(0, name.rfind('-')), digest(to_json_text(record)));
 }
@@ -72,7 +72,7 @@ Upload::Upload(const Strings& paths) {
   }
   for (const std::string& file : files) add_records(file);
   for (const fs::path& file : set.decisions) {
-    items_["decisions/" + level(file.filename())] = {.file = file};
+    items_["decisions/" + key_part(file.filename())] = {.file = file};
   }
 }
 
@@ -89,7 +89,7 @@ void Upload::add_records(const fs::path& file) {
                    folder / fs::path(record.log).filename());
     if (record.group != folder.filename()) continue;
     for (const char* report : {"report.html", "report.json"}) {
-      add_if_present(fmt::format("reports/{}/{}", level(record.group), report), folder / report);
+      add_if_present(fmt::format("reports/{}/{}", key_part(record.group), report), folder / report);
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "base/system/process.h"
 
 #include <fcntl.h>
+#include <re2/re2.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,6 +36,27 @@ std::string shell_word(const std::string& word, bool is_first) {
 }
 
 }  // namespace
+
+std::string own_program() {
+  // Read once: after an upgrade during the night, the link names a deleted file.
+  static const std::string path = std::filesystem::canonical("/proc/self/exe");
+  return path;
+}
+
+bool is_variable_name(const std::string& name) { return RE2::FullMatch(name, R"([A-Za-z_]\w*)"); }
+
+void append(Strings& words, const Strings& more) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+std::string escaped(std::string_view text, std::string_view special, char escape) {
+  std::string result;
+  for (const char c : text) {
+    if (special.find(c) != std::string_view::npos) result += escape;
+    result += c;
+  }
+  return result;
+}
 
 Strings in_shell(const std::string& command) {
   if (::access("/bin/bash", X_OK) != 0) return {"/bin/sh", "-c", command};

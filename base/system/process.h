@@ -23,6 +23,16 @@ struct Invocation {
   Strings stop;
 };
 
+// The path of this program.
+std::string own_program();
+
+bool is_variable_name(const std::string& name);
+
+void append(Strings& words, const Strings& more);
+
+// `text` with `escape` before each of the `special` characters.
+std::string escaped(std::string_view text, std::string_view special, char escape);
+
 // The words that run `command` in bash with pipefail, or in sh where there is no bash.
 Strings in_shell(const std::string& command);
 

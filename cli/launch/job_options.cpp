@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/system/process.h"
 #include "base/text/console.h"
 #include "cli/launch/remote_run.h"
 #include "cli/measure/measuring.h"
 #include "launch/job/outcome.h"
-#include "launch/job/submit.h"
 #include "results/record/container_image.h"
 
 namespace trainbench {
@@ -15,12 +15,6 @@ namespace {
 
 constexpr double kDefaultSeconds = 90 * 60;
 constexpr double kStartUpSeconds = 15 * 60;
-
-bool is_variable_name(const std::string& name) {
-  return std::isdigit(static_cast<unsigned char>(name.front())) == 0 &&
-         std::ranges::all_of(name,
-                             [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
-}
 
 }  // namespace
 

@@ -1,8 +1,7 @@
 // `trainbench train`: the entry point inside a SageMaker training container.
-#include "launch/sagemaker/train.h"
-
 #include "cli/commands.h"
 #include "cli/launch/remote_run.h"
+#include "launch/sagemaker/sagemaker.h"
 
 namespace trainbench {
 

@@ -1,4 +1,5 @@
-#include "datasets/fetch/catalogue.h"
+// The data sets that `data fetch` knows: where they are, and what their files must be.
+#include "datasets/fetch/fetch.h"
 
 namespace trainbench {
 

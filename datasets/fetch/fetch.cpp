@@ -47,8 +47,8 @@ Flaw find_flaw(const RemoteFile& file, std::string_view contents) {
   return {wrong, contents.starts_with("\x1F\x8B")};
 }
 
-// Without any user name and password, which must stay out of logs.
-std::string shown(std::string url) {
+// A user name and password must stay out of logs.
+std::string without_credentials(std::string url) {
   const size_t host = url.find("://") + 3;
   const size_t at = url.rfind('@', url.find('/', host));
   if (at != std::string::npos && at >= host) url.erase(host, at + 1 - host);
@@ -59,25 +59,23 @@ std::string shown(std::string url) {
 std::string download_from_any(std::vector<std::string>& mirrors, const RemoteFile& file,
                               const FetchOptions& options) {
   constexpr int kRounds = 3;
-  std::vector<std::string> hopeful = mirrors;
+  std::vector<std::string> remaining = mirrors;
   std::string last;
-  for (int round = 0; round < kRounds && !hopeful.empty(); ++round) {
+  for (int round = 0; round < kRounds && !remaining.empty(); ++round) {
     std::this_thread::sleep_for(std::chrono::seconds(round));
-    for (const std::string& mirror : std::exchange(hopeful, {})) {
+    for (const std::string& mirror : std::exchange(remaining, {})) {
       const std::string url = mirror + (mirror.ends_with('/') ? "" : "/") + file.name;
-      Download got = download(
-          {url, options.user_agent, file.max_bytes, options.stall_seconds,
-           [&](int64_t done, int64_t total) { options.progress(file.name, done, total); }});
+      Download got = download(url, file, options);
       if (got.failure.empty()) got.failure = find_flaw(file, got.contents).cause;
       if (got.failure.empty()) {
-        options.note(
-            fmt::format("{}: {} bytes, checksum verified", shown(url), got.contents.size()));
+        options.note(fmt::format("{}: {} bytes, checksum verified", without_credentials(url),
+                                 got.contents.size()));
         std::ranges::stable_partition(mirrors, [&](const auto& other) { return other == mirror; });
         return std::move(got.contents);
       }
-      options.warn(fmt::format("{}: {}", shown(url), got.failure));
+      options.warn(fmt::format("{}: {}", without_credentials(url), got.failure));
       last = got.failure;
-      if (got.is_transient) hopeful.push_back(mirror);
+      if (got.is_transient) remaining.push_back(mirror);
     }
   }
   throw RunError("download_failed", "no mirror gave {} (the last: {}); --mirror names another",
@@ -90,8 +88,8 @@ std::string download_from_any(std::vector<std::string>& mirrors, const RemoteFil
 }
 
 // The folder's own copy, if it is right. A damaged one may be replaced, but other data may not.
-std::optional<std::string> read_kept(const fs::path& path, const RemoteFile& file,
-                                     const FetchOptions& options) {
+std::optional<std::string> read_existing(const fs::path& path, const RemoteFile& file,
+                                         const FetchOptions& options) {
   std::error_code error;
   // An unzipped file is the one that a run would read.
   const fs::path plain = fs::path(path).replace_extension();
@@ -155,7 +153,7 @@ void fetch_dataset(const RemoteDataset& dataset, const fs::path& folder,
   std::vector<std::string> mirrors = dataset.mirrors;
   for (const RemoteFile& file : dataset.files) {
     const fs::path path = folder / file.name;
-    std::optional<std::string> contents = read_kept(path, file, options);
+    std::optional<std::string> contents = read_existing(path, file, options);
     if (!contents) {
       require_writable(path);
       contents = download_from_any(mirrors, file, options);

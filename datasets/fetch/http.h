@@ -1,19 +1,9 @@
 // Downloads one file into memory, through libcurl.
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <string>
+#include "datasets/fetch/fetch.h"
 
 namespace trainbench {
-
-struct DownloadRequest {
-  std::string url;
-  std::string user_agent;
-  int64_t max_bytes = 0;
-  int stall_seconds = 30;
-  std::function<void(int64_t done, int64_t total)> progress;  // `total` is 0 if it is unknown.
-};
 
 struct Download {
   std::string contents;
@@ -22,6 +12,6 @@ struct Download {
 };
 
 // Throws RunError if libcurl is not installed.
-Download download(const DownloadRequest& request);
+Download download(const std::string& url, const RemoteFile& file, const FetchOptions& options);
 
 }  // namespace trainbench

@@ -5,7 +5,7 @@
 
 #include "base/liveness.h"
 #include "base/system/files.h"
-#include "datasets/images/photos/listing.h"
+#include "base/text/text.h"
 #include "datasets/memory_split.h"
 
 namespace trainbench {
@@ -22,7 +22,7 @@ constexpr size_t kRecordBytes = 1 + (3 * kArea);
 fs::path find_file(const fs::path& folder, const std::string& name) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (photos::equals_ignoring_case(entry.path().filename().string(), name)) return entry.path();
+    if (lower(entry.path().filename().string()) == name) return entry.path();
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/system/files.h"
+#include "base/text/text.h"
 #include "datasets/inflater.h"
 #include "datasets/memory_split.h"
 
@@ -23,10 +24,8 @@ namespace fs = std::filesystem;
 
 // Letters and digits only, so that "train-images.idx3-ubyte" and "Train-Images-idx3-ubyte" agree.
 std::string simplified(const fs::path& path) {
-  std::string result;
-  for (const unsigned char letter : path.filename().string()) {
-    if (std::isalnum(letter) != 0) result += static_cast<char>(std::tolower(letter));
-  }
+  std::string result = lower(path.filename().string());
+  std::erase_if(result, [](unsigned char letter) { return std::isalnum(letter) == 0; });
   return result;
 }
 

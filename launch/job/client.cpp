@@ -1,10 +1,8 @@
 #include "launch/job/client.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
 
-#include "base/clock.h"
 #include "base/system/files.h"
 
 namespace trainbench {
@@ -15,22 +13,14 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxReplyBytes = size_t{256} << 20;
 // A client that hangs is tried again, instead of using up the job's time.
 constexpr double kLongestCallSeconds = 300;
-// Whoever sent the signal is promised an end within a minute.
+// After a signal, the command must exit within a minute.
 constexpr double kSecondsAfterInterruption = 45;
 
-std::string last_words(const std::string& text) {
+std::string tail_on_one_line(const std::string& text) {
   constexpr size_t kLongest = 1000;
   Strings lines = split(text.substr(text.size() - std::min(text.size(), kLongest)), '\n');
   std::erase(lines, "");
   return join(lines, " ");
-}
-
-const Json* member_at(const Json& value, std::initializer_list<std::string_view> path) {
-  const Json* found = &value;
-  for (const std::string_view name : path) {
-    if (found != nullptr) found = found->find(name);
-  }
-  return found;
 }
 
 }  // namespace
@@ -48,6 +38,14 @@ Json Reply::json(const char* code) const {
   }
 }
 
+const Json* member_at(const Json& value, std::initializer_list<std::string_view> path) {
+  const Json* found = &value;
+  for (const std::string_view name : path) {
+    if (found != nullptr) found = found->find(name);
+  }
+  return found;
+}
+
 std::string text_at(const Json& value, std::initializer_list<std::string_view> path) {
   const Json* found = member_at(value, path);
   return found != nullptr ? found->spelling() : "";
@@ -58,17 +56,16 @@ Json::Array items_at(const Json& value, std::initializer_list<std::string_view> 
   return found != nullptr && found->array() != nullptr ? *found->array() : Json::Array();
 }
 
-void Client::allow(double seconds) { deadline_ = now_seconds() + seconds; }
-
-void Client::insist(double seconds) {
-  insists_ = true;
-  allow(seconds);
+void Client::begin_cleanup(double seconds) {
+  is_cleaning_up_ = true;
+  deadline_ = now_seconds() + seconds;
 }
 
 double Client::seconds_left() {
-  if (interrupted() && !last_moment_) last_moment_ = now_seconds() + kSecondsAfterInterruption;
-  const double left = std::min(deadline_, last_moment_.value_or(deadline_)) - now_seconds();
-  if (left <= 0 || (last_moment_ && !insists_)) throw CutShort();
+  if (interrupted() && !final_deadline_)
+    final_deadline_ = now_seconds() + kSecondsAfterInterruption;
+  const double left = std::min(deadline_, final_deadline_.value_or(deadline_)) - now_seconds();
+  if (left <= 0 || (final_deadline_ && !is_cleaning_up_)) throw CutShort();
   return left;
 }
 
@@ -86,7 +83,7 @@ Reply Client::call(const Strings& words, const Fields& environment) {
   }
   if (exit.status == 0) return {.output = read_file(launch.output, kMaxReplyBytes)};
   return {.error = fmt::format("{} exited with status {}: {}", words.front(), exit.status,
-                               last_words(read_file(launch.log, kMaxReplyBytes)))};
+                               tail_on_one_line(read_file(launch.log, kMaxReplyBytes)))};
 }
 
 void Client::sleep(double seconds) {

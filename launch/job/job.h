@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <optional>
 #include <string>
 
@@ -31,7 +32,7 @@ struct JobState {
   std::string description;  // In the platform's own words.
 };
 
-// A failure is a RunError. After submit() was tried, the last four must work whatever came of it.
+// A failure is a RunError. The last four methods must work even if submit() failed.
 class Platform {
  public:
   Platform() = default;
@@ -50,15 +51,21 @@ class Platform {
   virtual void stop(Client& client) = 0;
   // The record that the job left as a file, if it leaves one.
   virtual std::optional<Record> stored_record(Client& /*client*/) { return std::nullopt; }
-  // The command with which a user can do what stop() could not.
-  [[nodiscard]] virtual std::string how_to_stop() const = 0;
+  // The command that stop() runs, which a user can repeat if it fails.
+  [[nodiscard]] virtual Strings stop_command() const = 0;
 };
+
+// Copies the job's log to `log` as it grows. Always writes a record to `output`, and returns it:
+// the run's own, or `planned` marked with why there is none. Throws InputError, after that, if
+// the platform's client cannot be started.
+Record submit_job(Platform& platform, const JobRequest& request, const Record& planned,
+                  RecordOutput& output, std::FILE* log);
 
 // A name that no other job has, and that is valid on every platform with "-worker-N" after it.
 std::string job_name(std::string_view text);
 
-// Words to put before a rank's, for a record that goes to the log. As two streams, what follows
-// the record can reach the log in the middle of it.
+// A prefix for a rank's command that joins standard error to standard output. With two streams,
+// later messages could reach the log in the middle of the record.
 Strings in_one_stream();
 
 // The GPUs of an EC2 instance type; nothing for a type that has none, or is not known.

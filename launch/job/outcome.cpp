@@ -1,6 +1,6 @@
 #include "launch/job/outcome.h"
 
-#include <fmt/core.h>
+#include "base/error.h"
 
 namespace trainbench {
 
@@ -9,6 +9,20 @@ Record failed(Record record, std::string code, std::string message) {
   record.problems.insert(record.problems.begin(),
                          {.code = std::move(code), .message = std::move(message)});
   return record;
+}
+
+std::string code_of(const std::exception& error) {
+  if (const auto* failure = dynamic_cast<const RunError*>(&error)) return failure->code();
+  return dynamic_cast<const InputError*>(&error) != nullptr ? "bad_input" : "internal_error";
+}
+
+std::string outcome_of(const Record& record, const std::vector<MetricChoice>& chosen) {
+  if (soundness(record) != Verdict::kPass) return why_unsound(record);
+  for (const MetricChoice& metric : metrics_to_judge(chosen, record.metrics)) {
+    const double* value = record.metrics.find(metric.name);
+    if (value != nullptr) return fmt::format("{} {}", metric.name, show_number(*value));
+  }
+  return "done";
 }
 
 bool is_unfinished(const Record& record) {

@@ -1,5 +1,4 @@
-#include "launch/job/submit.h"
-
+// Submits a job, waits for it, recovers its record and cleans up, on any platform.
 #include <algorithm>
 #include <csignal>
 #include <functional>
@@ -7,6 +6,7 @@
 #include "base/text/console.h"
 #include "base/text/time.h"
 #include "launch/job/client.h"
+#include "launch/job/job.h"
 #include "launch/job/job_log.h"
 #include "launch/job/outcome.h"
 
@@ -16,7 +16,7 @@ namespace {
 using Phase = JobState::Phase;
 
 constexpr double kLongestPauseSeconds = 15;
-// For each step of the ending. Stopping comes before all that can wait.
+// Each step of the clean-up has its own time limit. The job is stopped before any slow download.
 constexpr double kLogSeconds = 10;
 constexpr double kStopSeconds = 30;
 constexpr double kDownloadSeconds = 600;
@@ -29,20 +29,22 @@ class Submission {
 
   Record run(const Record& planned) {
     start_and_wait();
-    if (!input_error_.empty() && !is_submitted_) return failed(planned, "bad_input", input_error_);
+    if (input_error() && !is_submitted_) return failed(planned, cause_->code, cause_->message);
     // A job that has ended costs nothing more, and its log may go when it does.
     attempt(has_ended_ && !client_.interrupted() ? kDownloadSeconds : kLogSeconds,
             [&] { finish_log(); });
-    const std::string leftover = attempt(kStopSeconds, [&] { stop(); });
+    const std::string stop_error = attempt(kStopSeconds, [&] { stop(); });
     Record record = conclude(is_submitted_ ? recover() : std::nullopt, planned);
-    if (!leftover.empty()) {
+    if (!stop_error.empty()) {
       record.warn("job_not_stopped", fmt::format("the job may still exist ({}); remove it with: {}",
-                                                 leftover, platform_.how_to_stop()));
+                                                 stop_error, shell_line(platform_.stop_command())));
     }
     return record;
   }
 
-  [[nodiscard]] const std::string& input_error() const { return input_error_; }
+  [[nodiscard]] const std::string* input_error() const {
+    return cause_ && cause_->code == "bad_input" ? &cause_->message : nullptr;
+  }
 
  private:
   void start_and_wait() {
@@ -60,13 +62,8 @@ class Submission {
       }
       // A request that was cut short may yet arrive, and must not do so after the one to stop.
       if (!is_submitted_) attempt(kLogSeconds, [&] { client_.sleep(2); });
-    } catch (const InputError& error) {
-      input_error_ = error.what();
-      end_with("bad_input", error.what());
-    } catch (const RunError& error) {
-      end_with(error.code(), error.what());
     } catch (const std::exception& error) {
-      end_with("internal_error", error.what());
+      end_with(code_of(error), error.what());
     }
   }
 
@@ -89,7 +86,7 @@ class Submission {
     }
   }
 
-  // A control plane that is away for a while is no reason to give up a job.
+  // A brief outage of the control plane must not fail the job.
   JobState poll() {
     try {
       return platform_.poll(client_);
@@ -105,7 +102,7 @@ class Submission {
 
   // Returns why `step` failed, or nothing.
   std::string attempt(double seconds, const std::function<void()>& step) {
-    client_.insist(seconds);
+    client_.begin_cleanup(seconds);
     try {
       step();
       return "";
@@ -178,7 +175,7 @@ class Submission {
       record->warn("job_failed", "after the run had finished: " + cause_->message);
       return *record;
     }
-    // A run that was stopped from outside does not know why; any other knows best.
+    // A run that was stopped from outside cannot know the cause. Any other run reports its own.
     const bool was_stopped =
         is_unfinished(*record) ||
         std::ranges::count(record->problems, "interrupted", &Problem::code) > 0 ||
@@ -194,8 +191,7 @@ class Submission {
   bool has_ended_ = false;
   std::string state_ = "submitted";
   std::optional<Problem> cause_;  // Why the job did not succeed.
-  std::string input_error_;
-  Strings clues_;  // To why there is no record.
+  Strings clues_;                 // They may explain why there is no record.
   std::string log_error_;
 };
 
@@ -215,7 +211,7 @@ Record submit_job(Platform& platform, const JobRequest& request, const Record& p
     print_output(to_json_text(record, -1) + "\n", stderr);
     throw RunError("record_not_written", "{}; the record is printed above", error.what());
   }
-  if (!submission.input_error().empty()) throw InputError("{}", submission.input_error());
+  if (const std::string* message = submission.input_error()) throw InputError("{}", *message);
   return record;
 }
 

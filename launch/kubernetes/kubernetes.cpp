@@ -9,7 +9,7 @@ namespace {
 
 using Phase = JobState::Phase;
 
-// A registry may be away for a moment, but a misspelt image would hold its GPUs all night.
+// A registry may be down for a moment, but a misspelt image would hold its GPUs all night.
 constexpr double kPullSeconds = 300;
 
 std::string explained(const Json& status) {
@@ -19,19 +19,16 @@ std::string explained(const Json& status) {
 
 // Why the pod is not running, or has failed; empty if all is well.
 std::string trouble_of(const Json& pod) {
-  const Json* status = pod.find("status");
-  if (status == nullptr) return "";
-  if (status->find("reason") != nullptr) return explained(*status);
-  for (const Json& container : items_at(*status, {"containerStatuses"})) {
-    const Json* state = container.find("state");
-    if (state == nullptr) continue;
-    if (const Json* waiting = state->find("waiting")) return explained(*waiting);
-    const Json* ended = state->find("terminated");
+  if (member_at(pod, {"status", "reason"}) != nullptr) return explained(*pod.find("status"));
+  for (const Json& container : items_at(pod, {"status", "containerStatuses"})) {
+    if (const Json* waiting = member_at(container, {"state", "waiting"}))
+      return explained(*waiting);
+    const Json* ended = member_at(container, {"state", "terminated"});
     if (ended != nullptr && text_at(*ended, {"exitCode"}) != "0") {
       return fmt::format("status {}, {}", text_at(*ended, {"exitCode"}), explained(*ended));
     }
   }
-  for (const Json& condition : items_at(*status, {"conditions"})) {
+  for (const Json& condition : items_at(pod, {"status", "conditions"})) {
     if (text_at(condition, {"reason"}) == "Unschedulable") return explained(condition);
   }
   return "";
@@ -80,7 +77,7 @@ class Kubernetes final : public Platform {
       state.description += " (" + pods.trouble + ")";
     }
     if (!pods.cannot_pull) pulled_at_ = now_seconds();
-    if (!ending && (pods.is_hopeless || now_seconds() - pulled_at_ > kPullSeconds)) {
+    if (!ending && (pods.cannot_start || now_seconds() - pulled_at_ > kPullSeconds)) {
       state.phase = Phase::kFailed;
     }
     return state;
@@ -92,18 +89,20 @@ class Kubernetes final : public Platform {
   }
 
   void stop(Client& client) override {
-    static_cast<void>(client.call(deletion()).require("no_answer"));
+    client.call(stop_command()).require("no_answer");
     is_deleted_ = true;
   }
 
-  [[nodiscard]] std::string how_to_stop() const override { return shell_line(deletion()); }
+  [[nodiscard]] Strings stop_command() const override {
+    return kubectl({"delete", resource_, "--ignore-not-found", "--wait=false"});
+  }
 
  private:
   struct Pods {
     std::string phase = "Pending";
     std::string trouble;
     bool cannot_pull = false;
-    bool is_hopeless = false;
+    bool cannot_start = false;
   };
 
   Pods read_pods(Client& client) {
@@ -125,11 +124,11 @@ class Kubernetes final : public Platform {
       }
       pods.cannot_pull = pods.cannot_pull || trouble.starts_with("ImagePullBackOff") ||
                          trouble.starts_with("ErrImagePull");
-      pods.is_hopeless = pods.is_hopeless || trouble.starts_with("InvalidImageName") ||
-                         trouble.starts_with("ErrImageNeverPull");
+      pods.cannot_start = pods.cannot_start || trouble.starts_with("InvalidImageName") ||
+                          trouble.starts_with("ErrImageNeverPull");
     }
     // The operator would wait for that worker for ever.
-    pods.is_hopeless = pods.is_hopeless || (has_failed_worker && launcher_.empty());
+    pods.cannot_start = pods.cannot_start || (has_failed_worker && launcher_.empty());
     return pods;
   }
 
@@ -140,16 +139,12 @@ class Kubernetes final : public Platform {
     return words;
   }
 
-  [[nodiscard]] Strings deletion() const {
-    return kubectl({"delete", resource_, "--ignore-not-found", "--wait=false"});
-  }
-
   KubernetesOptions options_;
   std::string manifest_;
   std::string name_;
   std::string resource_;
   std::string launcher_;
-  double pulled_at_ = now_seconds();  // When no pod was failing to pull its image.
+  double pulled_at_ = now_seconds();  // The last time that no image pull was failing.
   bool is_deleted_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/system/process.h"
 #include "launch/kubernetes/kubernetes.h"
 
 namespace trainbench {
@@ -10,7 +11,7 @@ namespace {
 
 constexpr const char* kGpu = "nvidia.com/gpu";
 constexpr int kSshPort = 22;
-// So that a job is gone in the end even if whoever submitted it is.
+// The cluster deletes a finished job even if its submitter has died.
 constexpr int kSecondsKept = 86400;
 
 // sshd would start the ranks without the image's variables, which are part of what is measured.
@@ -22,11 +23,7 @@ constexpr const char* kWorkerScript =
     "-o 'ForceCommand=. /dev/shm/environment; eval \"$SSH_ORIGINAL_COMMAND\"'";
 
 // The kubelet expands $(NAME) in commands and variables, and makes $$ one dollar sign.
-std::string literal(const std::string& text) {
-  std::string result;
-  for (const char c : text) result.append(c == '$' ? 2 : 1, c);
-  return result;
-}
+std::string literal(const std::string& text) { return escaped(text, "$", '$'); }
 
 class Manifest {
  public:
@@ -76,26 +73,25 @@ class Manifest {
   [[nodiscard]] Strings command() const {
     const int ranks = request_.nodes * request_.ranks_per_node.value_or(1);
     Strings words;
-    const auto add = [&](const Strings& more) {
-      words.insert(words.end(), more.begin(), more.end());
-    };
     if (ranks > 1) {
       // Without -q, mpirun's banner about a failed rank could cut into the record.
-      add({"mpirun", "-q", "--allow-run-as-root", "-np", std::to_string(ranks), "--bind-to",
-           "none"});
+      words = {"mpirun",    "-q",  "--allow-run-as-root", "-np", std::to_string(ranks),
+               "--bind-to", "none"};
     }
     if (request_.nodes > 1) {
-      add({"--mca", "plm_rsh_args",
+      append(
+          words,
+          {"--mca", "plm_rsh_args",
            "-o ConnectionAttempts=60 -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
            "-o LogLevel=ERROR"});
     } else if (ranks > 1) {
-      add({"--oversubscribe", "--mca", "plm_rsh_agent", "/bin/false"});
+      append(words, {"--oversubscribe", "--mca", "plm_rsh_agent", "/bin/false"});
     }
-    add(in_one_stream());
-    add({request_.program.empty() ? "trainbench" : request_.program});
+    append(words, in_one_stream());
+    words.push_back(request_.program.empty() ? "trainbench" : request_.program);
     RunLine run = request_.run;
     run.set_default("--output", "-");
-    add(run.words());
+    append(words, run.words());
     return words;
   }
 
@@ -146,8 +142,7 @@ class Manifest {
     // Two workers on one machine would pass for two nodes.
     spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = {
         {{"labelSelector", {{"matchLabels", labels}}}, {"topologyKey", "kubernetes.io/hostname"}}};
-    // The job's own deadline starts only with its launcher. This one is later, so as not to hide
-    // it.
+    // The job's own deadline starts only with its launcher. This one is later, not to hide that.
     spec["activeDeadlineSeconds"] = std::min<int64_t>(2 * seconds_, INT32_MAX);
   }
 

@@ -24,15 +24,6 @@ std::vector<pid_t> descendants() {
   return found;
 }
 
-std::vector<pid_t> ranks() {
-  std::vector<pid_t> found = descendants();
-  std::erase_if(found, [](pid_t process) {
-    std::error_code ignored;
-    return !fs::equivalent(fmt::format("/proc/{}/exe", process), "/proc/self/exe", ignored);
-  });
-  return found;
-}
-
 }  // namespace
 
 Background::Background(const Strings& words) {
@@ -58,12 +49,15 @@ std::optional<int> Background::status() {
   return status_;
 }
 
-bool terminate_ranks() {
-  const std::vector<pid_t> found = ranks();
-  for (const pid_t rank : found) ::kill(rank, SIGTERM);
-  return !found.empty();
+bool signal_ranks(int signal) {
+  bool has_ranks = false;
+  for (const pid_t process : descendants()) {
+    std::error_code ignored;
+    if (!fs::equivalent(fmt::format("/proc/{}/exe", process), "/proc/self/exe", ignored)) continue;
+    ::kill(process, signal);
+    has_ranks = true;
+  }
+  return has_ranks;
 }
-
-bool has_ranks() { return !ranks().empty(); }
 
 }  // namespace trainbench

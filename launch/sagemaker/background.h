@@ -27,11 +27,8 @@ class Background {
   std::optional<int> status_;
 };
 
-// Sends SIGTERM to the processes below this one that run this same program. Through mpirun it
-// would be followed by SIGKILL a second later, too soon for a checkpoint. False if there are none.
-bool terminate_ranks();
-
-// Whether any of them is left.
-bool has_ranks();
+// Signals the descendants that run this same program, and returns false if there are none; signal
+// 0 only asks that. mpirun would follow SIGTERM with SIGKILL too soon for a checkpoint.
+bool signal_ranks(int signal);
 
 }  // namespace trainbench

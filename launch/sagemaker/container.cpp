@@ -1,5 +1,7 @@
 #include "launch/sagemaker/container.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -16,12 +18,7 @@ JsonFile read_config(const fs::path& path) { return JsonFile::read(path, size_t{
 
 // These names reach ssh, a host file and the file system.
 std::string checked_name(const JsonFile& file, const Json& at, const std::string& name) {
-  const auto is_valid = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
-  };
-  if (name.find_first_not_of("-.") != 0 || !std::ranges::all_of(name, is_valid)) {
-    file.fail(at, "{} is not a valid name", quote(name));
-  }
+  if (!RE2::FullMatch(name, R"(\w[\w.-]*)")) file.fail(at, "{} is not a valid name", quote(name));
   return name;
 }
 
@@ -46,26 +43,15 @@ Strings read_channels(const ContainerFolders& folders) {
 }
 
 // A channel is always a folder, even for one file.
-std::string content_of(const fs::path& channel, const RunOption& option) {
+std::string content_of(const fs::path& channel, const std::string& option) {
   std::error_code error;
   std::vector<fs::path> files(fs::directory_iterator(channel, error), {});
   if (error) throw InputError("{}: cannot read the channel: {}", channel.string(), error.message());
-  const bool is_data = option.name == "--data";
+  const bool is_data = option == "--data";
   if (files.size() == 1 && (!is_data || files[0].extension() == ".safetensors")) return files[0];
   if (is_data) return channel;
   throw InputError("{} holds {}; name one, as in {}={}/FILE", channel.string(),
-                   count_of(files.size(), "file"), option.name.substr(2),
-                   channel.filename().string());
-}
-
-void connect_inputs(const fs::path& folder, const Strings& channels, RunOption& option,
-                    Strings& unused) {
-  for (std::string& value : option.values) {
-    const std::string channel = value.substr(0, value.find('/'));
-    if (!includes(channels, channel)) continue;
-    std::erase(unused, channel);
-    value = value == channel ? content_of(folder / channel, option) : (folder / value).string();
-  }
+                   count_of(files.size(), "file"), option.substr(2), channel.filename().string());
 }
 
 std::string data_channel(const Strings& candidates) {
@@ -118,19 +104,26 @@ Strings connect_folders(const ContainerFolders& folders, RunLine& run) {
   }
   const Strings channels = read_channels(folders);
   Strings unused = channels;
-  for (RunOption& option : run.options) {
+  const auto connect = [&](const std::string& option) {
+    for (std::string& value : run.values(option)) {
+      const std::string channel = value.substr(0, value.find('/'));
+      if (!includes(channels, channel)) continue;
+      std::erase(unused, channel);
+      const fs::path path = folders.channels / value;
+      value = value == channel ? content_of(path, option) : path.string();
+    }
+  };
+  for (const RunOption& option : run.options) {
     if (!is_input(option)) continue;
-    if (includes(channels, option.name.substr(2)))
-      run.set_default(option.name, option.name.substr(2));
-    connect_inputs(folders.channels, channels, option, unused);
+    const std::string channel = option.name.substr(2);
+    if (includes(channels, channel)) run.set_default(option.name, channel);
+    connect(option.name);
   }
-  // The SDK brings a script in this one.
+  // The SDK uploads its script through this channel.
   std::erase(unused, "code");
   if (run.value("--data").empty()) {
     run.set_default("--data", data_channel(unused));
-    RunOption data = *run.find("--data");
-    connect_inputs(folders.channels, channels, data, unused);
-    run.values("--data") = data.values;
+    connect("--data");
   }
 
   run.values("--output") = {folders.record};

@@ -31,13 +31,13 @@ std::string find_program(const char* name, const char* package) {
                  name, package);
 }
 
-// Returns the public half. Every host has the same image, so each checks for what all need.
+// Returns the public key. Every host has the same image, so each checks for what all need.
 std::string make_key(Client& client) {
   find_program("sshd", "openssh-server");
   find_program("ssh", "openssh-client");
-  const Reply reply = client.call({find_program("ssh-keygen", "openssh-client"), "-q", "-t",
-                                   "ed25519", "-N", "", "-C", "", "-f", client.file("key")});
-  static_cast<void>(reply.require("no_ssh"));
+  const std::string keygen = find_program("ssh-keygen", "openssh-client");
+  client.call({keygen, "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", client.file("key")})
+      .require("no_ssh");
   return std::string(trim(read_file(client.file("key.pub"), 4096)));
 }
 
@@ -71,9 +71,9 @@ void await_sshd(Background& sshd, Client& client) {
   }
 }
 
-// Returns the call, and the leader's key.
-std::pair<Link, std::string> call_leader(const std::string& leader, double seconds,
-                                         Client& client) {
+// Returns the connection, and the leader's key.
+std::pair<Link, std::string> connect_to_leader(const std::string& leader, double seconds,
+                                               Client& client) {
   const double deadline = now_seconds() + seconds;
   std::string why;
   while (now_seconds() < deadline) {
@@ -98,7 +98,7 @@ void serve(Link& link, Background& sshd, const std::string& leader, Client& clie
     // Only once, since a second signal would cut a checkpoint short.
     if (!stopped_at && (line == "stop" || client.interrupted())) {
       stopped_at = now_seconds();
-      if (!terminate_ranks() && line != "stop") throw CutShort();
+      if (!signal_ranks(SIGTERM) && line != "stop") throw CutShort();
     }
     sshd.status();
     std::this_thread::sleep_for(std::chrono::duration<double>(2 * kPauseSeconds));
@@ -112,7 +112,7 @@ Followers::~Followers() {
   for (const Follower& follower : followers_) follower.link.send("done");
 }
 
-void Followers::hear(Follower& follower, const Resources& resources) {
+void Followers::read_greeting(Follower& follower, const Resources& resources) {
   // "NAME ready KEY" or "NAME failed WHY".
   const Strings words = split(follower.link.receive().value_or(""), ' ');
   if (words.size() < 3 || !includes(resources.hosts, words[0])) return;
@@ -142,7 +142,7 @@ Strings Followers::gather(const Resources& resources, int ranks_per_host, double
       followers_.back().link.send(key);
     }
     for (Follower& follower : followers_) {
-      hear(follower, resources);
+      read_greeting(follower, resources);
       if (includes(absent, follower.name) && Link::resolves(follower.name))
         std::erase(absent, follower.name);
     }
@@ -164,21 +164,11 @@ Strings Followers::gather(const Resources& resources, int ranks_per_host, double
           "UserKnownHostsFile \"{}\"\nStrictHostKeyChecking yes\nCheckHostIP no\n"
           "ConnectionAttempts 10\n",
           kJobSshPort, client.file("key").string(), client.file("known_hosts").string()));
+  Strings words{"--hostfile", client.file("hosts"), "--mca", "plm_rsh_agent", "ssh"};
+  append(words, {"--mca", "plm_rsh_args", "-F " + client.file("ssh_config").string()});
   // Only this host has the key, so it starts every daemon itself.
-  return {"--hostfile",
-          client.file("hosts"),
-          "--mca",
-          "plm_rsh_agent",
-          "ssh",
-          "--mca",
-          "plm_rsh_args",
-          "-F " + client.file("ssh_config").string(),
-          "--mca",
-          "plm_rsh_no_tree_spawn",
-          "1",
-          "--mca",
-          "orte_keep_fqdn_hostnames",
-          "1"};
+  append(words, {"--mca", "plm_rsh_no_tree_spawn", "1", "--mca", "orte_keep_fqdn_hostnames", "1"});
+  return words;
 }
 
 void Followers::terminate() const {
@@ -197,7 +187,7 @@ void follow(const Resources& resources, double seconds, Client& client) {
   const std::string& leader = resources.hosts.front();
   const std::string key = make_key(client);
   print_diagnostic("train", "waiting for " + leader);
-  auto [link, leader_key] = call_leader(leader, seconds, client);
+  auto [link, leader_key] = connect_to_leader(leader, seconds, client);
   Background sshd(sshd_words(resources.host, leader_key, client));
   try {
     await_sshd(sshd, client);

@@ -1,8 +1,8 @@
 // Brings the hosts of a training job together, so that mpirun on the first can reach the rest.
 //
-// Each host makes a key for this job alone. A follower calls the leader by name and is told its
-// public key, starts an sshd that admits only that, and answers with its own. The call stays open
-// until the leader is done. So an image holds no secret, and the hosts need share no files.
+// Each host makes a key pair for this job alone. A follower connects to the leader, receives its
+// public key, starts an sshd that admits only that key, and replies with its own. It stays
+// connected until the leader is done. So an image holds no secret, and hosts need share no files.
 #pragma once
 
 #include <list>
@@ -38,7 +38,7 @@ class Followers {
     std::string name;  // Empty until it is ready.
   };
 
-  void hear(Follower& follower, const Resources& resources);
+  void read_greeting(Follower& follower, const Resources& resources);
 
   std::list<Follower> followers_;
   std::string known_hosts_;

@@ -1,6 +1,5 @@
 // The CreateTrainingJob request.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -13,19 +12,17 @@ namespace {
 
 // Each reads a line of the summary that `run` prints.
 JsonOut metric_definitions() {
-  using Definition = std::pair<const char*, const char*>;
-  constexpr auto kDefinitions = std::to_array<Definition>(
-      {{"images_per_sec", "throughput +([0-9.]+) images/s"},
-       {"step_ms_p50", "step +([0-9.]+) ms median"},
-       {"step_ms_p99", "ms median, ([0-9.]+) ms at p99"},
-       {"epoch_seconds", "epoch +([0-9]+[.][0-9]{2}) s"},
-       {"projected_epoch_seconds", "epoch +([0-9.]+) s, projected"},
-       {"train_loss", "training +loss ([0-9.]+)"},
-       {"train_accuracy_percent", "training +loss [0-9.]+, ([0-9.]+)% correct"},
-       {"eval_loss", "evaluation +loss ([0-9.]+)"},
-       {"eval_accuracy_percent", "evaluation +loss [0-9.]+, ([0-9.]+)% correct"}});
+  const Fields patterns{{"images_per_sec", "throughput +([0-9.]+) images/s"},
+                        {"step_ms_p50", "step +([0-9.]+) ms median"},
+                        {"step_ms_p99", "ms median, ([0-9.]+) ms at p99"},
+                        {"epoch_seconds", "epoch +([0-9]+[.][0-9]{2}) s"},
+                        {"projected_epoch_seconds", "epoch +([0-9.]+) s, projected"},
+                        {"train_loss", "training +loss ([0-9.]+)"},
+                        {"train_accuracy_percent", "training +loss [0-9.]+, ([0-9.]+)% correct"},
+                        {"eval_loss", "evaluation +loss ([0-9.]+)"},
+                        {"eval_accuracy_percent", "evaluation +loss [0-9.]+, ([0-9.]+)% correct"}};
   JsonOut list;
-  for (const auto& [name, regex] : kDefinitions) list.push_back({{"Name", name}, {"Regex", regex}});
+  for (const auto& [name, regex] : patterns) list.push_back({{"Name", name}, {"Regex", regex}});
   return list;
 }
 

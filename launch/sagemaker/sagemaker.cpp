@@ -24,14 +24,12 @@ bool is_throttled(const Reply& reply) {
 class SageMaker final : public Platform {
  public:
   SageMaker(JobRequest request, SageMakerOptions options)
-      : request_(std::move(request)), options_(std::move(options)), name_(request_.name) {
+      : request_(std::move(request)), options_(std::move(options)), first_name_(request_.name) {
     if (options_.instance_types.empty()) throw InputError("--instance-type is required");
   }
 
   [[nodiscard]] std::string specification() const override {
-    JobRequest request = request_;
-    request.name = name_;
-    return training_job_request(request, options_, instance_type());
+    return training_job_request(request_, options_, instance_type());
   }
 
   void submit(Client& client) override {
@@ -53,7 +51,7 @@ class SageMaker final : public Platform {
 
   JobState poll(Client& client) override {
     const Json job =
-        aws(client, {"sagemaker", "describe-training-job", "--training-job-name", name_})
+        aws(client, {"sagemaker", "describe-training-job", "--training-job-name", request_.name})
             .json("no_answer");
     const std::string status = text_at(job, {"TrainingJobStatus"});
     const std::string stage = text_at(job, {"SecondaryStatus"});
@@ -71,7 +69,7 @@ class SageMaker final : public Platform {
                            ? "still pending after " + format_duration(options_.capacity_seconds)
                            : reason);
       submit(client);
-      return {.description = "submitted as " + name_};
+      return {.description = "submitted as " + request_.name};
     }
     JobState state{.description = status};
     if (stage != status || !reason.empty()) {
@@ -86,7 +84,7 @@ class SageMaker final : public Platform {
   // mpirun gathers every rank's output on the first host.
   std::string log(Client& client) override {
     if (!has_log_) return "";
-    const std::string stream = name_ + "/algo-1-";
+    const std::string stream = request_.name + "/algo-1-";
     const Reply reply =
         aws(client, {"logs", "filter-log-events", "--log-group-name", "/aws/sagemaker/TrainingJobs",
                      "--log-stream-name-prefix", stream});
@@ -102,29 +100,26 @@ class SageMaker final : public Platform {
   void stop(Client& client) override {
     if (!may_be_active_) return;
     const Reply reply = aws(client, stopping());
-    // That is the answer for a job that has ended, or never began.
-    if (!reply.mentions("(ValidationException)") && !reply.mentions("(ResourceNotFound)")) {
-      static_cast<void>(reply.require("no_answer"));
-    }
+    // SageMaker gives these errors for a job that has ended, or never began.
+    const bool is_gone =
+        reply.mentions("(ValidationException)") || reply.mentions("(ResourceNotFound)");
+    if (!is_gone) reply.require("no_answer");
     may_be_active_ = false;
   }
 
   std::optional<Record> stored_record(Client& client) override {
     if (!has_output_) return std::nullopt;
     const std::string& folder = options_.s3_output;
-    const std::string uri =
-        fmt::format("{}{}{}/output/output.tar.gz", folder, folder.ends_with('/') ? "" : "/", name_);
+    const std::string uri = fmt::format("{}{}{}/output/output.tar.gz", folder,
+                                        folder.ends_with('/') ? "" : "/", request_.name);
     const std::string archive = client.file("output.tar.gz");
-    static_cast<void>(
-        aws(client, {"s3", "cp", "--only-show-errors", uri, archive}).require("no_record"));
+    aws(client, {"s3", "cp", "--only-show-errors", uri, archive}).require("no_record");
     const Reply record = client.call({"tar", "-xzOf", archive, "--no-anchored", "record.json"});
     write_file(client.file("record.json"), record.require("no_record"));
     return read_records(client.file("record.json")).at(0);
   }
 
-  [[nodiscard]] std::string how_to_stop() const override {
-    return shell_line(aws_words(stopping()));
-  }
+  [[nodiscard]] Strings stop_command() const override { return aws_words(stopping()); }
 
  private:
   [[nodiscard]] const std::string& instance_type() const {
@@ -135,19 +130,17 @@ class SageMaker final : public Platform {
   }
 
   void choose_next_type(const std::string& shortage) {
-    const std::string entry = instance_type() + ": " + shortage;
+    const bool is_last = !has_next_type();
+    shortages_.push_back(instance_type() + ": " + shortage);
     has_log_ = false;
-    if (!has_next_type()) {
-      throw RunError("no_capacity", "no instance type could be had: {}{}{}", join(shortages_, "; "),
-                     shortages_.empty() ? "" : "; ", entry);
-    }
-    shortages_.push_back(entry);
-    name_ = fmt::format("{}-{}", request_.name, shortages_.size() + 1);
-    print_diagnostic("job", fmt::format("{}; trying {}", entry, instance_type()));
+    if (is_last)
+      throw RunError("no_capacity", "no instance type could be had: {}", join(shortages_, "; "));
+    request_.name = fmt::format("{}-{}", first_name_, shortages_.size() + 1);
+    print_diagnostic("job", fmt::format("{}; trying {}", shortages_.back(), instance_type()));
   }
 
   [[nodiscard]] Strings stopping() const {
-    return {"sagemaker", "stop-training-job", "--training-job-name", name_};
+    return {"sagemaker", "stop-training-job", "--training-job-name", request_.name};
   }
 
   [[nodiscard]] Strings aws_words(Strings words) const {
@@ -156,7 +149,7 @@ class SageMaker final : public Platform {
     return words;
   }
 
-  // The CLI's own retries end within seconds, which a night's jobs starting together outlast.
+  // The CLI retries only for seconds, and throttling lasts longer when many jobs start together.
   Reply aws(Client& client, const Strings& words) const {
     Strings all = aws_words(words);
     all.emplace_back("--output=json");
@@ -173,9 +166,9 @@ class SageMaker final : public Platform {
     }
   }
 
-  JobRequest request_;
+  JobRequest request_;  // SageMaker never takes a name twice, so it is renamed for each type.
   SageMakerOptions options_;
-  std::string name_;   // SageMaker never takes a name twice, so each instance type has its own.
+  std::string first_name_;
   Strings shortages_;  // One for each instance type that was given up.
   double had_capacity_at_ = 0;
   bool may_be_active_ = false;

@@ -1,6 +1,7 @@
-// Training jobs on SageMaker, through the AWS CLI.
+// Training jobs on SageMaker: submitting one through the AWS CLI, and running inside it.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/formats/json.h"
@@ -25,5 +26,11 @@ std::string training_job_request(const JobRequest& request, const SageMakerOptio
 
 std::unique_ptr<Platform> sagemaker_platform(const JobRequest& request,
                                              const SageMakerOptions& options);
+
+// Throws InputError unless `run` would take these options; gives the record that it would start.
+using RunPlanner = std::function<Record(const RunLine&)>;
+
+// The container's entry point. `empty` lists the options that `run` has. Returns the exit status.
+int train(const RunLine& empty, const RunPlanner& plan);
 
 }  // namespace trainbench

@@ -1,5 +1,4 @@
-#include "launch/sagemaker/train.h"
-
+// The entry point of a SageMaker training container.
 #include <unistd.h>
 
 #include <cmath>
@@ -13,6 +12,7 @@
 #include "launch/sagemaker/background.h"
 #include "launch/sagemaker/hosts.h"
 #include "launch/sagemaker/hyperparameters.h"
+#include "launch/sagemaker/sagemaker.h"
 #include "thresholds/check.h"
 
 namespace trainbench {
@@ -31,15 +31,13 @@ void add_exports(Strings& words) {
                           name.ends_with("_VISIBLE_DEVICES") || name.starts_with("AWS_") ||
                           name.starts_with("OMPI_") ||
                           name.find_first_of("%*; ") != std::string::npos;
-    if (!is_local) words.insert(words.end(), {"-x", name});
+    if (!is_local) append(words, {"-x", name});
   }
 }
 
 class Training {
  public:
-  Training(const RunLine& empty, const RunPlanner& plan) : empty_(empty), plan_(plan) {}
-
-  int run() {
+  int run(const RunLine& empty, const RunPlanner& plan) {
     if (!fs::is_directory(folders_.config)) {
       throw InputError(
           "{} is missing: train is for a SageMaker container, or a folder laid out like its "
@@ -51,33 +49,29 @@ class Training {
     fs::remove(folders_.failure);
     fs::remove(folders_.record);
     try {
-      prepare();
+      prepare(empty, plan);
       if (resources_.leads()) return lead();
       follow(resources_, settings_.join_seconds, client_);
       return 0;
-    } catch (const InputError& error) {
-      return give_up("bad_input", error.what());
-    } catch (const RunError& error) {
-      return give_up(error.code(), error.what());
     } catch (const CutShort&) {
       return give_up("interrupted", "interrupted before the ranks had started");
     } catch (const std::exception& error) {
-      return give_up("internal_error", error.what());
+      return give_up(code_of(error), error.what());
     }
   }
 
  private:
   // Every host does this, so that bad input ends them all at once with the same reason.
-  void prepare() {
+  void prepare(const RunLine& empty, const RunPlanner& plan) {
     resources_ = read_resources(folders_);
-    settings_ = read_hyperparameters(folders_.config / "hyperparameters.json", empty_);
+    settings_ = read_hyperparameters(folders_.config / "hyperparameters.json", empty);
     RunLine& run = settings_.run;
     if (run.model.empty()) run.model = "resnet50";
     run.set_default("--instance-type", resources_.instance_type);
     for (const std::string& channel : connect_folders(folders_, run)) {
       print_diagnostic("warning", "nothing reads the channel " + quote(channel));
     }
-    planned_ = plan_(run);
+    planned_ = plan(run);
     planned_.workload["nodes"] = resources_.hosts.size();
     thresholds_ = take_thresholds(run);
   }
@@ -88,8 +82,8 @@ class Training {
     const bool on_cpu = lower(settings_.run.value("--device")) == "cpu";
     const int per_host = settings_.ranks_per_host.value_or(on_cpu ? 1 : std::max(count_gpus(), 1));
     Strings words = launcher(per_host);
-    words.push_back(fs::canonical("/proc/self/exe"));
-    for (std::string& word : settings_.run.words()) words.push_back(std::move(word));
+    words.push_back(own_program());
+    append(words, settings_.run.words());
     const int status = supervise(words);
 
     Record record = read_records(folders_.record).at(0);
@@ -114,7 +108,7 @@ class Training {
     // As variables, so that the job's own win. A container may not read another process's memory.
     ::setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 0);
     if (hosts == 1) {
-      words.insert(words.end(), {"--mca", "plm_rsh_agent", "/bin/false"});
+      append(words, {"--mca", "plm_rsh_agent", "/bin/false"});
       return words;
     }
     if (!resources_.interface.empty()) {
@@ -123,8 +117,7 @@ class Training {
         ::setenv(name, resources_.interface.c_str(), 0);
       }
     }
-    const Strings more = followers_.gather(resources_, per_host, settings_.join_seconds, client_);
-    words.insert(words.end(), more.begin(), more.end());
+    append(words, followers_.gather(resources_, per_host, settings_.join_seconds, client_));
     add_exports(words);
     return words;
   }
@@ -138,11 +131,11 @@ class Training {
       if (!is_stopping && client_.interrupted()) {
         is_stopping = true;
         followers_.terminate();
-        deadline = terminate_ranks() ? now_seconds() + kRankGraceSeconds : 0;
+        deadline = signal_ranks(SIGTERM) ? now_seconds() + kRankGraceSeconds : 0;
       }
       if (!is_stopping && lost_.empty()) lost_ = followers_.lost();
       // Rank 0 is here, so with no rank left the record is as complete as it will be.
-      if (!lost_.empty() && std::isinf(deadline) && !has_ranks())
+      if (!lost_.empty() && std::isinf(deadline) && !signal_ranks(0))
         deadline = now_seconds() + kLingerSeconds;
     }
     return child.status().value_or(128 + SIGKILL);
@@ -153,7 +146,7 @@ class Training {
     // For whoever has only the log: a job that is stopped may upload nothing.
     print_output(to_json_text(record, -1) + "\n");
     if (soundness(record) != Verdict::kPass) {
-      explain(why_unsound(record));
+      write_failure(why_unsound(record));
       const bool is_bad_input =
           !record.problems.empty() && record.problems.front().code == "bad_input";
       return exit_status(is_bad_input ? Verdict::kError : soundness(record));
@@ -166,7 +159,7 @@ class Training {
     for (const Finding* finding : report.by_severity()) {
       if (finding->verdict != Verdict::kPass) reasons.push_back(finding->reason);
     }
-    if (report.verdict() != Verdict::kPass) explain(join(reasons, "; "));
+    if (report.verdict() != Verdict::kPass) write_failure(join(reasons, "; "));
     return exit_status(report.verdict());
   }
 
@@ -174,17 +167,15 @@ class Training {
     // The hosts' folders are merged, so only the leader may leave a record.
     if (resources_.hosts.empty() || resources_.leads())
       return conclude(failed(planned_, code, message));
-    explain(resources_.host + ": " + message);
+    write_failure(resources_.host + ": " + message);
     return exit_status(code == "bad_input" ? Verdict::kError : Verdict::kInvalid);
   }
 
-  void explain(const std::string& reason) const {
+  void write_failure(const std::string& reason) const {
     write_file(folders_.failure, printable(reason) + "\n");
     print_diagnostic("error", reason);
   }
 
-  const RunLine& empty_;
-  const RunPlanner& plan_;
   ContainerFolders folders_;
   Client client_{INFINITY};
   Resources resources_;
@@ -198,6 +189,6 @@ class Training {
 
 }  // namespace
 
-int train(const RunLine& empty, const RunPlanner& plan) { return Training(empty, plan).run(); }
+int train(const RunLine& empty, const RunPlanner& plan) { return Training().run(empty, plan); }
 
 }  // namespace trainbench

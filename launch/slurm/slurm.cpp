@@ -15,14 +15,12 @@ constexpr size_t kMaxLogBytes = size_t{256} << 20;
 
 // sbatch expands %j and the like in a file's name, unless the name has a backslash.
 std::string literal_pattern(const std::string& path) {
-  const char special = path.find('\\') != std::string::npos ? '\\' : '%';
-  std::string pattern;
-  for (const char c : path) pattern.append(c == special ? 2 : 1, c);
-  return pattern;
+  const bool has_backslash = path.find('\\') != std::string::npos;
+  return has_backslash ? escaped(path, "\\", '\\') : escaped(path, "%", '%');
 }
 
 // A default such as SQUEUE_PARTITION would hide our job from us.
-void forget_filters() {
+void unset_filter_variables() {
   Strings names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name = split(*entry, '=').front();
@@ -53,7 +51,7 @@ class Slurm final : public Platform {
   }
 
   void submit(Client& client) override {
-    forget_filters();
+    unset_filter_variables();
     // A file, unlike a line of the log, is there even if the job is killed.
     folder_.emplace(fs::absolute(options_.shared_folder) / (".trainbench-" + request_.name));
     request_.run.values("--output") = {record_path()};
@@ -95,9 +93,7 @@ class Slurm final : public Platform {
 
   void stop(Client& client) override {
     if (has_ended_ || !folder_) return;
-    // By name, since a submission that was cut short gave no number.
-    static_cast<void>(
-        client.call(on_cluster({"scancel", "--name=" + request_.name})).require("no_answer"));
+    client.call(stop_command()).require("no_answer");
     // The ranks complete their record as they go; one that is slow to die is Slurm's to kill.
     for (int i = 0; i < 20 && !id_.empty() && poll(client).phase == Phase::kActive; ++i) {
       client.sleep(0.5);
@@ -112,8 +108,9 @@ class Slurm final : public Platform {
     return std::nullopt;
   }
 
-  [[nodiscard]] std::string how_to_stop() const override {
-    return shell_line(on_cluster({"scancel", "--name=" + request_.name}));
+  // It cancels by name, since a submission that was cut short gave no number.
+  [[nodiscard]] Strings stop_command() const override {
+    return on_cluster({"scancel", "--name=" + request_.name});
   }
 
  private:

@@ -1,4 +1,6 @@
 // The batch script, and the quoting that keeps its words data.
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,18 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string escaped(std::string_view text, std::string_view special) {
-  std::string result;
-  for (const char c : text) {
-    if (special.find(c) != std::string_view::npos) result += '\\';
-    result += c;
-  }
-  return result;
-}
-
 // Always one line: sbatch reads a line that starts with #PBS even inside quotes.
 std::string bash_word(const std::string& word) {
-  if (printable(word) != word) return "$'" + printable(escaped(word, "\\'")) + "'";
+  if (printable(word) != word) return "$'" + printable(escaped(word, "\\'", '\\')) + "'";
   return shell_line({"x", word}).substr(2);  // As an argument, in which `=` needs no quotes.
 }
 
@@ -31,7 +24,7 @@ std::string bash_words(Strings words) {
   return join(words, " ");
 }
 
-// Enroot parts a registry from the image with '#'.
+// Enroot separates a registry from the image with '#'.
 std::string enroot_reference(std::string image) {
   const size_t slash = image.find('/');
   const bool has_host = image.find_first_of(".:") < slash || image.starts_with("localhost/");
@@ -65,9 +58,7 @@ Strings container_words(const JobRequest& request, const SlurmOptions& options,
 std::string sbatch_directive(std::string_view option) {
   if (option.starts_with("--")) option.remove_prefix(2);
   const std::string name(option.substr(0, option.find('=')));
-  const auto is_letter = [](char c) { return c == '-' || (c >= 'a' && c <= 'z'); };
-  if (name.size() < 2 || name.starts_with('-') || !std::ranges::all_of(name, is_letter) ||
-      printable(option) != option) {
+  if (!RE2::FullMatch(name, "[a-z][a-z-]+") || printable(option) != option) {
     throw InputError("expected a long option of sbatch, such as qos=high, not {}", quote(option));
   }
   // sbatch takes any unambiguous start of a name.
@@ -78,7 +69,7 @@ std::string sbatch_directive(std::string_view option) {
   if (name.size() == option.size()) return "--" + name;
   const std::string_view value = option.substr(name.size() + 1);
   if (value.find_first_of(" \"'\\#") == std::string_view::npos) return "--" + std::string(option);
-  return fmt::format("--{}=\"{}\"", name, escaped(value, "\\\""));
+  return fmt::format("--{}=\"{}\"", name, escaped(value, "\\\"", '\\'));
 }
 
 std::string sbatch_script(const JobRequest& request, const SlurmOptions& options,
@@ -91,27 +82,19 @@ std::string sbatch_script(const JobRequest& request, const SlurmOptions& options
     directives.push_back(fmt::format("--gres=gpu:{}", request.gpus_per_node));
   }
   if (!options.shares_nodes) directives.emplace_back("--exclusive");
-  directives.insert(directives.end(), options.directives.begin(), options.directives.end());
+  append(directives, options.directives);
 
-  std::string script = "#!/bin/bash\n";
-  for (const std::string& directive : directives) script += "#SBATCH " + directive + "\n";
-  script += "\n";
+  std::string script = "#!/bin/bash\n#SBATCH " + join(directives, "\n#SBATCH ") + "\n\n";
   for (const auto& [name, value] : request.environment) {
     script += fmt::format("export {}={}\n", name, bash_word(value.text()));
   }
   std::string program = request.program;
-  if (program.empty()) {
-    program = options.container.empty() ? fs::canonical("/proc/self/exe") : "trainbench";
-  }
+  if (program.empty()) program = options.container.empty() ? own_program() : "trainbench";
   // Bound to one core each, ranks could not use their share of a node.
   Strings launcher{"srun", "--mpi=pmix", "--export=ALL", "--kill-on-bad-exit=1", "--cpu-bind=none"};
-  for (std::string& word : container_words(request, options, mounted)) {
-    launcher.push_back(std::move(word));
-  }
+  append(launcher, container_words(request, options, mounted));
   const bool prints_record = request.run.value("--output") == "-";
-  if (prints_record) {
-    for (std::string& word : in_one_stream()) launcher.push_back(std::move(word));
-  }
+  if (prints_record) append(launcher, in_one_stream());
   const std::string command = fmt::format("{} \\\n  {} {}", bash_words(launcher),
                                           bash_word(program), bash_words(request.run.words()));
   if (!prints_record) return script + fmt::format("exec {}\n", command);

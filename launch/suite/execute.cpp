@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 // How far another host's clock may lag ours before its record looks like an earlier run's.
 constexpr double kClockSkewSeconds = 600;
 
-// As much as the plan knows, so that the failure is filed with its build.
+// The record holds all that the plan knows, so that the failure is filed with its build.
 Record failed_record(const PlannedRun& run, std::string code, std::string message) {
   Record record{.build = run.build, .labels = run.entry->labels};
   if (run.entry->command.empty()) record.workload["engine"] = "trainbench";
@@ -53,11 +53,11 @@ class Execution {
         commands_(commands_for(suite, run, files_)),
         supervisor_(supervisor) {}
 
-  std::optional<Record> carry_out() && {
+  std::optional<Record> execute() && {
     const int restarts = set_earlier_attempt_aside();
     const double started_at = current_time();
     std::optional<Record> record = launch();
-    keep_printed_output();
+    move_output_to_log();
     if (record) {
       judge_launch(*record, started_at);
       if (restarts > 0) {
@@ -66,7 +66,7 @@ class Execution {
       }
       // One clock dates the whole night.
       record->started_at = started_at;
-      file_away(*record);
+      store(*record);
     }
     std::error_code ignored;
     fs::remove(files_.draft, ignored);
@@ -77,7 +77,7 @@ class Execution {
   // Returns how many attempts there have been.
   int set_earlier_attempt_aside() {
     std::error_code ignored;
-    keep_printed_output();
+    move_output_to_log();
     fs::remove(files_.draft, ignored);
     for (int attempts = 1;; ++attempts) {
       const fs::path kept =
@@ -88,13 +88,13 @@ class Execution {
     }
   }
 
-  // It is taken apart from standard error so that nothing can cut into the record's line.
-  void keep_printed_output() const {
-    if (has_content(files_.spare)) {
-      std::ofstream(files_.log, std::ios::app) << std::ifstream(files_.spare).rdbuf();
+  // Standard output is captured apart, so that nothing can cut into the record's line.
+  void move_output_to_log() const {
+    if (has_content(files_.output)) {
+      std::ofstream(files_.log, std::ios::app) << std::ifstream(files_.output).rdbuf();
     }
     std::error_code ignored;
-    fs::remove(files_.spare, ignored);
+    fs::remove(files_.output, ignored);
   }
 
   std::optional<Record> launch() {
@@ -108,7 +108,7 @@ class Execution {
     try {
       if (!entry_.command.empty()) return import();
       const bool prints = !commands_.launch.output.empty();
-      if (!has_content(prints ? files_.spare : files_.draft)) {
+      if (!has_content(prints ? files_.output : files_.draft)) {
         return failed_record(run_, "no_record", "it left no record");
       }
       return prints ? printed_record() : only_record_in(files_.draft);
@@ -120,7 +120,7 @@ class Execution {
 
   [[nodiscard]] Record printed_record() const {
     try {
-      return import_log(files_.spare, {.format = "trainbench"});
+      return import_log(files_.output, {.format = "trainbench"});
     } catch (const InputError& error) {
       // Ranks that do not find each other all take themselves for rank 0.
       const bool is_many =
@@ -134,10 +134,10 @@ class Execution {
     Strings words{own_program()};
     append(words, commands_.reading);
     append(words, {"--exit-status", std::to_string(exit_.status)});
-    const Exit exit = supervisor_.run({.words = words, .log = files_.spare});
+    const Exit exit = supervisor_.run({.words = words, .log = files_.output});
     if (has_content(files_.draft)) return only_record_in(files_.draft);
     if (exit.interrupted) return std::nullopt;
-    throw InputError("{}", error_in(files_.spare));
+    throw InputError("{}", error_in(files_.output));
   }
 
   void judge_launch(Record& record, double started_at) const {
@@ -211,7 +211,7 @@ class Execution {
     }
   }
 
-  void file_away(Record& record) const {
+  void store(Record& record) const {
     Strings series{record.series, entry_.name, run_.image.name};
     std::erase(series, "");
     record.series = join(series);
@@ -251,7 +251,7 @@ std::optional<Record> stored_record(const Night& night, const PlannedRun& run) {
 
 std::optional<Record> execute(const Suite& suite, const Night& night, const PlannedRun& run,
                               Supervisor& supervisor) {
-  return Execution(suite, night, run, supervisor).carry_out();
+  return Execution(suite, night, run, supervisor).execute();
 }
 
 }  // namespace trainbench

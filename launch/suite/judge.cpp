@@ -45,7 +45,7 @@ class NightJudge {
     report_.findings.push_back(std::move(finding));
   }
 
-  // For a result that has a record.
+  // The result must have a record.
   [[nodiscard]] bool has_limits(size_t index) const {
     const auto& [run, record] = results_[index];
     return !run->entry->thresholds.empty() || is_gated(*record, {});
@@ -100,7 +100,7 @@ class NightJudge {
     }
   }
 
-  // With this night's own records as they are in hand, and none that came after them.
+  // This night's records replace their copies in the archive, and later records are left out.
   void judge_series(const HistoryOptions& options, RecordSet archive) {
     std::optional<double> last;
     for (const Record* record : records_) last = std::max(last, record->started_at);
@@ -126,9 +126,9 @@ class NightJudge {
       for (const size_t index : own) is_followed[index] = true;
       take_series(std::move(finding), own);
     }
-    if (young_ > 0) {
-      report_.notes.push_back(
-          fmt::format("too young for history, so judged by thresholds alone: {} series", young_));
+    if (!young_series_.empty()) {
+      report_.notes.push_back(fmt::format(
+          "too young for history, so judged by thresholds alone: {} series", young_series_.size()));
     }
     for (size_t i = 0; i < results_.size(); ++i) {
       const PlannedRun& run = *results_[i].run;
@@ -148,7 +148,6 @@ class NightJudge {
     const PlannedRun& run = *results_[members.front()].run;
     finding.subject = run.configuration();
     if (finding.verdict == Verdict::kInconclusive && has_limits(members.front())) {
-      ++young_;
       for (const std::string& detail : finding.details)
         report_.notes.push_back(finding.subject + ": " + detail);
       finding.add({{"verdict", "skipped"}, {"reason", finding.reason}});
@@ -196,7 +195,6 @@ class NightJudge {
   Runs records_;
   std::vector<Verdict> verdicts_;  // Of each result.
   JsonOut young_series_ = JsonOut::array();
-  size_t young_ = 0;
   Report report_ = empty_suite_report();
 };
 

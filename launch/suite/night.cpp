@@ -19,8 +19,8 @@ constexpr size_t kMaxStateBytes = size_t{2} << 20;
 constexpr double kChoosingSeconds = 60;
 constexpr double kCleanUpSeconds = 2;  // What a killed suite started takes a moment to end.
 
-// Covers all that decides what is measured, so neither comments nor limits, which can be mended
-// before a night goes on.
+// The digest covers all that decides what is measured. It leaves out comments and limits, so that
+// they can be corrected before a night is resumed.
 std::string digest_of(const Suite& suite, const Plan& plan) {
   uint32_t sum = digest(std::string(release()));
   for (const PlannedRun& run : plan) {
@@ -32,7 +32,7 @@ std::string digest_of(const Suite& suite, const Plan& plan) {
   return fmt::format("{:08x}", sum);
 }
 
-// With no dash at either end, nor two in a row.
+// The result has no dash at either end, and never two in a row.
 std::string tidy_slug(const std::string& text, size_t longest) {
   Strings words = split(slug(text).substr(0, longest), '-');
   std::erase(words, "");
@@ -47,15 +47,9 @@ std::string group_for(const std::string& suite_name) {
   return name.replace(name.rfind('-') + 1, 3, fmt::format("{:03}", milliseconds));
 }
 
-std::string random_end(const std::string& name) { return name.substr(name.rfind('-') + 1); }
+std::string random_suffix(const std::string& name) { return name.substr(name.rfind('-') + 1); }
 
 }  // namespace
-
-struct Night::Unfinished {
-  std::string group;
-  std::string plan;
-  bool is_recent = false;
-};
 
 Night::Night(fs::path results, const std::string& suite_name)
     : results_(std::move(results)), group_(group_for(suite_name)) {}
@@ -139,12 +133,13 @@ void Night::finish() const {
 }
 
 RunFiles Night::files_of(const PlannedRun& run) const {
-  // The night's time and its random end keep the names apart in S3, where nights share a folder.
-  const std::string stem = fmt::format("{}-{:03}-{}-{}", group_.substr(0, group_.find('-')),
-                                       run.number, tidy_slug(run.label(), 40), random_end(group_));
+  // The night's time and its random suffix keep the names apart in S3, where nights share a folder.
+  const std::string stem =
+      fmt::format("{}-{:03}-{}-{}", group_.substr(0, group_.find('-')), run.number,
+                  tidy_slug(run.label(), 40), random_suffix(group_));
   // Short enough for Kubernetes to add "-worker-N".
   const std::string job = fmt::format("tb-{}-{}", tidy_slug(run.label(), 24),
-                                      random_end(unique_name({}, "")).substr(0, 8));
+                                      random_suffix(unique_name({}, "")).substr(0, 8));
   return {fs::absolute(folder()).lexically_normal() / stem, job};
 }
 

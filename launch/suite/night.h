@@ -32,7 +32,12 @@ class Night {
   [[nodiscard]] const Strings& notes() const { return notes_; }
 
  private:
-  struct Unfinished;
+  struct Unfinished {
+    std::string group;
+    std::string plan;
+    bool is_recent = false;
+  };
+
   std::vector<Unfinished> unfinished_nights(const std::string& suite_name, Resume resume);
 
   std::filesystem::path results_;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text/console.h"
+#include "launch/job/outcome.h"
 #include "launch/s3.h"
 #include "launch/suite/execute.h"
 #include "launch/suite/judge.h"
@@ -12,11 +13,8 @@
 namespace trainbench {
 namespace {
 
-std::string outcome_of(const Record& record) {
-  if (soundness(record) != Verdict::kPass) return why_unsound(record);
-  const std::vector<MetricChoice> main = metrics_to_judge({}, record.metrics);
-  if (main.empty()) return "done";
-  return fmt::format("{} {}", main[0].name, show_number(*record.metrics.find(main[0].name)));
+std::string progress_line(const PlannedRun& run, const Plan& plan, const std::string& text) {
+  return fmt::format("{}/{} {}: {}", run.number, plan.size(), run.label(), text);
 }
 
 SuiteResults run_all(const Suite& suite, const Plan& plan, const Night& night) {
@@ -26,8 +24,7 @@ SuiteResults run_all(const Suite& suite, const Plan& plan, const Night& night) {
     std::optional<Record>& record = results.emplace_back(SuiteResult{.run = &run}).record;
     if (!run.skipped.empty()) continue;
     const auto tell = [&](const std::string& text) {
-      print_diagnostic("suite",
-                       fmt::format("{}/{} {}: {}", run.number, plan.size(), run.label(), text));
+      print_diagnostic("suite", progress_line(run, plan, text));
     };
     // A run that failed stays failed: otherwise a night could be resumed until it passed.
     record = stored_record(night, run);
@@ -61,7 +58,7 @@ Report judge(const Suite& suite, const SuiteResults& results, const HistoryOptio
   return report;
 }
 
-void keep_report(const Report& report, const Night& night) {
+void save_report(const Report& report, const Night& night) {
   for (const char* name : {"report.html", "report.json"})
     write_report(report, night.folder() / name);
 }
@@ -76,7 +73,7 @@ void upload(const Night& night, const std::string& url, Report& report) {
     report.add_problem(
         Verdict::kInvalid, "upload",
         fmt::format("{}; nothing is lost, and this sends it again: {}", error.what(), again));
-    keep_report(report, night);
+    save_report(report, night);
   }
 }
 
@@ -89,9 +86,7 @@ std::string dry_run(const Suite& suite, const Plan& plan, const NightOptions& op
     const std::string remark = run.skipped.empty()
                                    ? "within " + format_duration(run.entry->timeout_seconds)
                                    : "skipped, as " + run.skipped;
-    script +=
-        printable(fmt::format("# {}/{} {}: {}", run.number, plan.size(), run.label(), remark)) +
-        "\n";
+    script += fmt::format("# {}\n", printable(progress_line(run, plan, remark)));
     if (run.skipped.empty()) script += script_for(suite, run, night.files_of(run));
   }
   return script;
@@ -110,7 +105,7 @@ Report run_suite(const Suite& suite, const Plan& plan, const NightOptions& optio
   append(places, options.history);
   if (!options.upload.empty() && !includes(places, options.upload))
     places.push_back(options.upload);
-  // Whoever interrupted is not waiting for a network.
+  // After an interruption, the user should not have to wait for S3.
   if (!is_complete) std::erase_if(places, is_s3_url);
   expectations.now = current_time();
   HistoryOptions history = suite.history;
@@ -119,7 +114,7 @@ Report run_suite(const Suite& suite, const Plan& plan, const NightOptions& optio
   Report report = judge(suite, results, history, places, expectations);
   report.notes.insert(report.notes.begin(), night.notes().begin(), night.notes().end());
   if (!is_complete) report.notes.emplace_back("interrupted; the same command resumes the night");
-  keep_report(report, night);
+  save_report(report, night);
   if (!is_complete) return report;
   if (!options.upload.empty()) upload(night, options.upload, report);
   night.finish();

@@ -1,7 +1,7 @@
 // Scaling efficiency: a job's throughput over that of as many one-node jobs as it has nodes.
 #include <nlohmann/json.hpp>
-#include "base/statistics.h"
 
+#include "base/statistics.h"
 #include "launch/suite/judge.h"
 
 namespace trainbench {

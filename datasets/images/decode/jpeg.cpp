@@ -49,7 +49,7 @@ void on_progress(j_common_ptr info) {
 }
 
 // CMYK values are stored inverted, as Adobe writes them and Pillow assumes.
-void inks_to_light(uint8_t* pixel, int count) {
+void cmyk_to_rgb(uint8_t* pixel, int count) {
   for (; count > 0; --count, pixel += Pixels::kPixelBytes) {
     for (int colour = 0; colour < 3; ++colour) {
       pixel[colour] = ((pixel[colour] * pixel[3]) + 127) / 255;
@@ -92,8 +92,8 @@ class JpegDecoder final : public Decoder {
 
   void decode(int shrink, const Window& window, Pixels& pixels) override {
     if (!has_end_) refuse_truncated();
-    const bool has_inks = info_.num_components == 4;
-    info_.out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBX;
+    const bool is_cmyk = info_.num_components == 4;
+    info_.out_color_space = is_cmyk ? JCS_CMYK : JCS_EXT_RGBX;
     info_.scale_num = 1;
     info_.scale_denom = shrink;
     jpeg_start_decompress(&info_);
@@ -110,7 +110,7 @@ class JpegDecoder final : public Decoder {
     for (int y = window.top; y < window.top + window.height; ++y) {
       uint8_t* row = pixels.row(y);
       if (jpeg_read_scanlines(&info_, &row, 1) != 1) refuse_truncated();
-      if (has_inks) inks_to_light(row, static_cast<int>(width));
+      if (is_cmyk) cmyk_to_rgb(row, static_cast<int>(width));
     }
   }
 

@@ -4,7 +4,6 @@
 #include "base/liveness.h"
 #include "datasets/images/decode/decoder.h"
 #include "datasets/images/decode/file_reader.h"
-#include "datasets/images/photos/loader.h"
 
 namespace trainbench::photos {
 namespace {

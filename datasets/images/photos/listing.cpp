@@ -5,36 +5,35 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <limits>
 #include <memory>
 #include <span>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/liveness.h"
+#include "base/system/files.h"
+#include "base/text/text.h"
 
 namespace trainbench::photos {
 namespace {
 
 // Together these are torchvision's list, so that both count the same files.
-constexpr auto kOurEndings = std::to_array<std::string_view>({".jpeg", ".jpg", ".png"});
-constexpr auto kOtherEndings =
+constexpr auto kOurExtensions = std::to_array<std::string_view>({".jpeg", ".jpg", ".png"});
+constexpr auto kOtherExtensions =
     std::to_array<std::string_view>({".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp"});
 
-bool ends_with_any(std::string_view name, std::span<const std::string_view> endings) {
-  return std::ranges::any_of(endings, [&](std::string_view ending) {
-    return name.size() >= ending.size() &&
-           equals_ignoring_case(name.substr(name.size() - ending.size()), ending);
-  });
+bool has_extension(std::string_view name, std::span<const std::string_view> extensions) {
+  const size_t dot = name.rfind('.');
+  return dot != std::string_view::npos &&
+         std::ranges::count(extensions, lower(name.substr(dot))) > 0;
 }
 
 bool names_an_image(std::string_view name) {
   // macOS leaves "._NAME" beside each file that it copies.
   return !name.starts_with("._") &&
-         (ends_with_any(name, kOurEndings) || names_another_format(name));
+         (has_extension(name, kOurExtensions) || names_another_format(name));
 }
 
 // Left by Jupyter, Git, archivers and file servers. As classes they would renumber the rest.
@@ -50,10 +49,6 @@ int type_of(DIR* folder, const dirent& entry, bool is_image) {
   struct stat status{};
   if (::fstatat(::dirfd(folder), entry.d_name, &status, 0) != 0) return is_image ? DT_REG : DT_LNK;
   return IFTODT(status.st_mode);
-}
-
-[[noreturn]] void fail(const std::string& path) {
-  throw InputError("{}: cannot read: {}", path, std::generic_category().message(errno));
 }
 
 }  // namespace
@@ -86,13 +81,13 @@ void Strays::add(const Strays& others) {
 
 Listing list_folder(const std::string& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(path.c_str()), ::closedir);
-  if (!folder) fail(path);
+  if (!folder) fail_to("read", path, errno);
   Listing listing;
   for (int64_t seen = 0;; ++seen) {
     if (seen % 256 == 0) liveness().tick();
     errno = 0;
     const dirent* entry = ::readdir(folder.get());
-    if (entry == nullptr && errno != 0) fail(path);
+    if (entry == nullptr && errno != 0) fail_to("read", path, errno);
     if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     if (name == "." || name == "..") continue;
@@ -111,11 +106,6 @@ Listing list_folder(const std::string& path) {
   return listing;
 }
 
-bool names_another_format(std::string_view name) { return ends_with_any(name, kOtherEndings); }
-
-bool equals_ignoring_case(std::string_view one, std::string_view other) {
-  const auto small = [](unsigned char letter) { return std::tolower(letter); };
-  return std::ranges::equal(one, other, {}, small, small);
-}
+bool names_another_format(std::string_view name) { return has_extension(name, kOtherExtensions); }
 
 }  // namespace trainbench::photos

@@ -42,6 +42,4 @@ Listing list_folder(const std::string& path);
 // Whether the name has the extension of a format that torchvision reads and we do not.
 bool names_another_format(std::string_view name);
 
-bool equals_ignoring_case(std::string_view one, std::string_view other);
-
 }  // namespace trainbench::photos

@@ -1,5 +1,4 @@
-#include "datasets/images/photos/loader.h"
-
+// A split of photos that threads decode, a batch ahead of the step.
 #include <algorithm>
 #include <condition_variable>
 #include <cstring>
@@ -10,6 +9,7 @@
 #include "base/liveness.h"
 #include "datasets/images/decode/file_reader.h"
 #include "datasets/images/decode/renderer.h"
+#include "datasets/images/photos/folder.h"
 
 namespace trainbench::photos {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text/text.h"
 
 namespace trainbench::photos {
 namespace {
@@ -24,7 +25,7 @@ struct Place {
   [[nodiscard]] std::optional<Place> child(std::initializer_list<const char*> names) const {
     for (const char* wanted : names) {
       for (const std::string& name : listing.folders) {
-        if (equals_ignoring_case(name, wanted)) return Place(path + "/" + name);
+        if (lower(name) == wanted) return Place(path + "/" + name);
       }
     }
     return std::nullopt;

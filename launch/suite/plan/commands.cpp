@@ -34,26 +34,29 @@ bool launcher_uses(const SuiteLauncher& launcher, std::string_view placeholder) 
 }
 
 // In one pass, so that a value is never searched for placeholders itself.
-Strings filled(const Strings& words, const Fields& values) {
-  Strings result;
-  for (const std::string& word : words) {
-    std::string& text = result.emplace_back();
-    for (size_t at = 0; at < word.size();) {
-      const auto found = std::ranges::find_if(
-          values, [&](const auto& value) { return is_placeholder_at(word, at, value.first); });
-      if (found == values.end()) {
-        text += word[at++];
-        continue;
-      }
-      if (found->second.text().empty()) {
-        throw InputError("{} has no value: the entry has no '{}s'", found->first,
-                         found->first.substr(1, found->first.size() - 2));
-      }
-      text += found->second.text();
-      at += found->first.size();
+std::string filled(const std::string& word, const Fields& values) {
+  std::string text;
+  for (size_t at = 0; at < word.size();) {
+    const auto found = std::ranges::find_if(
+        values, [&](const auto& value) { return is_placeholder_at(word, at, value.first); });
+    if (found == values.end()) {
+      text += word[at++];
+      continue;
     }
+    const auto& [placeholder, value] = *found;
+    if (value.text().empty()) {
+      throw InputError("{} has no value: the entry has no '{}s'", placeholder,
+                       placeholder.substr(1, placeholder.size() - 2));
+    }
+    text += value.text();
+    at += placeholder.size();
   }
-  return result;
+  return text;
+}
+
+Strings filled(Strings words, const Fields& values) {
+  for (std::string& word : words) word = filled(word, values);
+  return words;
 }
 
 // ${A+"$A"} stays one word both inside double quotes and outside. Single quotes are left for it.
@@ -85,6 +88,10 @@ void add_option(Strings& words, const std::string& option, const std::string& va
   append(words, value.starts_with('-') ? Strings{option + "=" + value} : Strings{option, value});
 }
 
+void add_assignments(Strings& words, const std::string& option, const Fields& fields) {
+  for (const auto& [name, value] : fields) add_option(words, option, name + "=" + value.text());
+}
+
 std::string seconds_text(double seconds) { return fmt::format("{}s", seconds); }
 
 class Builder {
@@ -104,7 +111,7 @@ class Builder {
     for (Strings* words : {&launcher_.options, &launcher_.command, &launcher_.stop}) {
       *words = filled(*words, values_);
     }
-    launcher_.program = filled({launcher_.program}, values_)[0];
+    launcher_.program = filled(launcher_.program, values_);
     placement_ = {.nodes = run.nodes, .name = files.name, .environment = entry_.environment};
     placement_.needs_gpus = lower(option_in(entry_.options, "--device").value_or("")) == "cuda";
     if (!launcher_uses(entry_.launcher, "{image}")) placement_.image = run.image.reference;
@@ -124,9 +131,7 @@ class Builder {
     add_option(words, "--image", run_.image.reference);
     // A scheduler may have to take another type, and says which it was.
     if (!launcher_.is_scheduler()) add_option(words, "--instance-type", entry_.instance_type);
-    for (const auto& [name, value] : entry_.labels) {
-      add_option(words, "--label", name + "=" + value.text());
-    }
+    add_assignments(words, "--label", entry_.labels);
   }
 
   RunCommands for_run() {
@@ -145,7 +150,7 @@ class Builder {
       payload[0] = launcher_.kind == "container" ? "trainbench" : own_program();
     append(payload, words);
     RunCommands commands{.launch = launcher_.wrap(payload, placement_), .reading = words};
-    if (prints) commands.launch.output = files_.spare;
+    if (prints) commands.launch.output = files_.output;
     return commands;
   }
 
@@ -161,9 +166,7 @@ class Builder {
     if (launcher_.ranks_per_node) {
       add_option(words, "--ranks-per-node", std::to_string(*launcher_.ranks_per_node));
     }
-    for (const auto& [name, value] : entry_.environment) {
-      add_option(words, "--env", name + "=" + value.text());
-    }
+    add_assignments(words, "--env", entry_.environment);
     append(words, launcher_.options);
     words.emplace_back("--");
     append(words, run_words);
@@ -192,7 +195,7 @@ class Builder {
     // Of the values, only this path can hold what a shell would act on.
     if (has_placeholder(entry_.command, kFolder))
       placement_.environment[kFolderVariable] = values_[kFolder];
-    const Strings payload = in_shell(filled({with_folder_variable(entry_.command[0])}, values_)[0]);
+    const Strings payload = in_shell(filled(with_folder_variable(entry_.command[0]), values_));
     return {.launch = launcher_.wrap(payload, placement_), .reading = words};
   }
 
@@ -210,7 +213,7 @@ RunFiles::RunFiles(const std::filesystem::path& stem, std::string job_name)
     : record(stem.string() + ".json"),
       log(stem.string() + ".log"),
       draft(stem.parent_path() / ("." + stem.filename().string() + ".json")),
-      spare(stem.parent_path() / ("." + stem.filename().string() + ".out")),
+      output(stem.parent_path() / ("." + stem.filename().string() + ".out")),
       name(std::move(job_name)) {}
 
 RunCommands commands_for(const Suite& suite, const PlannedRun& run, const RunFiles& files) {
@@ -225,10 +228,8 @@ std::string script_for(const Suite& suite, const PlannedRun& run, const RunFiles
   }
   text += shell_line(launch.words);
   if (run.entry->command.empty()) return text + "\n";
-  Strings import{own_program()};
-  append(import, reading);
-  return fmt::format("{} >{} 2>&1\n{} --exit-status $?\n", text, shell_line({files.log}),
-                     shell_line(import));
+  return fmt::format("{} >{} 2>&1\n{} {} --exit-status $?\n", text, shell_line({files.log}),
+                     shell_line({own_program()}), shell_line(reading));
 }
 
 bool uses_placeholder(const SuiteEntry& entry, std::string_view placeholder) {
@@ -239,12 +240,6 @@ std::string error_in(const std::filesystem::path& log) {
   constexpr std::string_view kPrefix = "trainbench: error: ";
   const std::string line = last_line_of(log);
   return line.starts_with(kPrefix) ? line.substr(kPrefix.size()) : line;
-}
-
-std::string own_program() {
-  // Read once: after an upgrade during the night, the link names a deleted file.
-  static const std::string path = std::filesystem::canonical("/proc/self/exe");
-  return path;
 }
 
 }  // namespace trainbench

@@ -1,4 +1,4 @@
-// The commands that carry out one planned run, and the files that they write.
+// The commands that perform one planned run, and the files that they write.
 #pragma once
 
 #include <filesystem>
@@ -14,9 +14,9 @@ struct RunFiles {
 
   std::filesystem::path record;  // Exists only once the run is over and its record is final.
   std::filesystem::path log;
-  std::filesystem::path draft;  // The record as it is written; hidden, so that nothing judges it.
-  std::filesystem::path spare;  // Hidden too: standard output, or the messages of `import`.
-  std::string name;             // For the job or the container: a DNS label.
+  std::filesystem::path draft;   // The record as it is written; hidden, so that nothing judges it.
+  std::filesystem::path output;  // Hidden too: standard output, or the messages of `import`.
+  std::string name;              // For the job or the container: a DNS label.
 };
 
 struct RunCommands {
@@ -38,8 +38,5 @@ bool uses_placeholder(const SuiteEntry& entry, std::string_view placeholder);
 
 // The message with which this program ended, from its log.
 std::string error_in(const std::filesystem::path& log);
-
-// The path of this program.
-std::string own_program();
 
 }  // namespace trainbench

@@ -49,9 +49,10 @@ Strings mpirun_words(const SuiteLauncher& launcher, const SuiteLauncher::Placeme
 }
 
 Strings srun_words(const SuiteLauncher& launcher, const SuiteLauncher::Placement& placement) {
+  const int ranks = launcher.ranks_per_node.value_or(1);
   Strings words{"srun", fmt::format("--nodes={}", placement.nodes),
-                fmt::format("--ntasks={}", placement.nodes * launcher.ranks_per_node.value_or(1)),
-                fmt::format("--ntasks-per-node={}", launcher.ranks_per_node.value_or(1))};
+                fmt::format("--ntasks={}", placement.nodes * ranks),
+                fmt::format("--ntasks-per-node={}", ranks)};
   add_default(words, launcher.options, {"--mpi=pmix"});
   add_default(words, launcher.options, {"--kill-on-bad-exit=1"});
   add_default(words, launcher.options, {"--job-name=" + placement.name});
@@ -59,8 +60,7 @@ Strings srun_words(const SuiteLauncher& launcher, const SuiteLauncher::Placement
     return word.starts_with("--gpus") || word.starts_with("-G");
   };
   if (placement.needs_gpus && std::ranges::none_of(launcher.options, names_gpus))
-    add_default(words, launcher.options,
-                {fmt::format("--gres=gpu:{}", launcher.ranks_per_node.value_or(1))});
+    add_default(words, launcher.options, {fmt::format("--gres=gpu:{}", ranks)});
   append(words, launcher.options);
   return words;
 }
@@ -147,10 +147,6 @@ std::optional<std::string> option_in(const Strings& words, std::string_view opti
     return i + 1 < words.size() ? words[i + 1] : "";
   }
   return std::nullopt;
-}
-
-void append(Strings& list, const Strings& more) {
-  list.insert(list.end(), more.begin(), more.end());
 }
 
 }  // namespace trainbench

@@ -44,6 +44,4 @@ struct SuiteLauncher {
 // last word, and absent if the option is.
 std::optional<std::string> option_in(const Strings& words, std::string_view option);
 
-void append(Strings& list, const Strings& more);
-
 }  // namespace trainbench

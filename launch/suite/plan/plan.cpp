@@ -19,6 +19,8 @@ std::vector<T> or_one(const std::vector<T>& axis, T value = {}) {
   return axis.empty() ? std::vector<T>{std::move(value)} : axis;
 }
 
+bool is_multi_node(const SuiteEntry& entry) { return std::ranges::max(or_one(entry.nodes, 1)) > 1; }
+
 void check_options(const SuiteEntry& entry) {
   for (const auto& [option, instead] :
        {std::pair("--output", "the suite's own --output"), std::pair("--image", "'images'"),
@@ -35,7 +37,7 @@ void check_launcher(const SuiteEntry& entry) {
   const SuiteLauncher& launcher = entry.launcher;
   const bool is_run = entry.command.empty();
   const bool starts_own_job = !is_run && launcher.kind == "local";
-  if (std::ranges::max(or_one(entry.nodes, 1)) > 1 && !launcher.spans_nodes() && !starts_own_job) {
+  if (is_multi_node(entry) && !launcher.spans_nodes() && !starts_own_job) {
     refuse(entry.place, fmt::format("the launcher {} has one node; for more, use mpirun, srun, "
                                     "slurm, kubernetes or sagemaker",
                                     quote(launcher.kind)));
@@ -58,8 +60,7 @@ void check_launcher(const SuiteEntry& entry) {
                           (is_run && includes(entry.options, ":")) || entry.instance_type == ":")) {
     refuse(entry.place, "the launcher would take the word ':' as the start of another program");
   }
-  if (entry.min_efficiency && std::ranges::max(or_one(entry.nodes, 1)) > 1 &&
-      std::ranges::count(entry.nodes, 1) == 0) {
+  if (entry.min_efficiency && is_multi_node(entry) && std::ranges::count(entry.nodes, 1) == 0) {
     refuse(entry.place, "'min_efficiency' is against one node, so 'nodes' must include 1");
   }
 }
@@ -69,7 +70,7 @@ void check_efficiency(const Suite& suite) {
   const SuiteEntry* unjudged = nullptr;
   for (const SuiteEntry& entry : suite.entries) {
     if (!entry.min_efficiency) continue;
-    if (std::ranges::max(or_one(entry.nodes, 1)) > 1) return;
+    if (is_multi_node(entry)) return;
     unjudged = &entry;
   }
   if (unjudged != nullptr)

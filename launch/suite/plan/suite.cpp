@@ -1,5 +1,7 @@
 #include "launch/suite/plan/suite.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 
 #include "base/shipped.h"
@@ -29,10 +31,7 @@ Strings plain_names(const SuiteValue& list) {
   Strings names;
   for (const SuiteValue& item : list.items_not_empty()) {
     const std::string name = item.text();
-    const auto is_plain = [](unsigned char c) {
-      return std::isalnum(c) != 0 || std::string_view("._-/").find(c) != std::string_view::npos;
-    };
-    if (!std::ranges::all_of(name, is_plain) || name.starts_with('-')) {
+    if (!RE2::FullMatch(name, R"([\w./][\w./-]*)")) {
       item.fail(quote(name) + " is not a name of letters, digits and . _ - /");
     }
     names.push_back(name);
@@ -60,11 +59,7 @@ std::vector<NamedImage> read_images(const SuiteValue& value) {
 
 void read_environment(const SuiteValue& value, Fields& environment) {
   for (const auto& [name, item] : value.members()) {
-    const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-    if (name.empty() || !std::ranges::all_of(name, is_word) ||
-        std::isdigit(static_cast<unsigned char>(name[0])) != 0) {
-      item.fail("it is not a variable's name");
-    }
+    if (!is_variable_name(name)) item.fail("it is not a variable's name");
     environment[name] = item.word();
   }
 }
@@ -82,139 +77,132 @@ HistoryOptions read_history(const SuiteValue& value) {
   return options;
 }
 
-class SuiteReader {
- public:
-  SuiteReader(Suite& suite, const SuiteChanges& changes) : suite_(suite), changes_(changes) {}
-
-  void read(const SuiteValue& top) {
-    top.allow_keys(shared_keys({"schema", "name", "history", "entries"}));
-    if (const auto name = top.find("name")) suite_.name = name->text();
-    if (const auto history = top.find("history")) suite_.history = read_history(*history);
-    for (const std::string& name : changes_.thresholds) suite_.tables[name] = load_thresholds(name);
-    SuiteEntry defaults{.place = top.place(), .options_place = top.place()};
-    read_shared(top, defaults);
-    const auto entries = top.find("entries");
-    if (!entries) {
-      add(top, std::move(defaults));
-      return;
-    }
-    if (entries->items().size() > kMostSuiteRuns) {
-      entries->fail(fmt::format("there are more than the limit of {}", kMostSuiteRuns));
-    }
-    for (const SuiteValue& item : entries->items_not_empty()) read_entry(item, defaults);
+void read_command(const SuiteValue& value, const SuiteValue& command, SuiteEntry& entry) {
+  if (entry.name.empty()) value.fail("an entry with a 'command' needs a 'name'");
+  if (const auto options = value.find("options")) {
+    options->fail("they are for `trainbench run`; put a command's own in 'command'");
   }
-
- private:
-  void read_entry(const SuiteValue& value, SuiteEntry entry) {
-    value.allow_keys(shared_keys({"name", "command", "import"}));
-    entry.place = entry.options_place = value.place();
-    if (const auto name = value.find("name")) entry.name = name->text();
-    if (const auto command = value.find("command")) {
-      read_command(value, *command, entry);
-    } else if (const auto import = value.find("import")) {
-      import->fail("it applies to an entry with a 'command'");
-    }
-    read_shared(value, entry);
-    add(value, std::move(entry));
+  // What the top of the file says of these is meant for `run`.
+  entry.models = entry.precisions = entry.options = {};
+  entry.is_script = command.json().array() == nullptr;
+  entry.command = entry.is_script ? Strings{command.text()} : command.words();
+  if (entry.command.empty() || entry.command[0].empty()) command.fail("it names no program");
+  if (const auto import = value.find("import")) {
+    entry.options = import->words();
+    entry.options_place = import->place();
   }
+}
 
-  static void read_command(const SuiteValue& value, const SuiteValue& command, SuiteEntry& entry) {
-    if (entry.name.empty()) value.fail("an entry with a 'command' needs a 'name'");
-    if (const auto options = value.find("options")) {
-      options->fail("they are for `trainbench run`; put a command's own in 'command'");
-    }
-    // What the top of the file says of these is meant for `run`.
-    entry.models = entry.precisions = entry.options = {};
-    entry.is_script = command.json().array() == nullptr;
-    entry.command = entry.is_script ? Strings{command.text()} : command.words();
-    if (entry.command.empty() || entry.command[0].empty()) command.fail("it names no program");
-    if (const auto import = value.find("import")) {
-      entry.options = import->words();
-      entry.options_place = import->place();
-    }
+void read_matrix(const SuiteValue& value, SuiteEntry& entry) {
+  if (const auto models = value.find("models")) entry.models = plain_names(*models);
+  if (const auto names = value.find("precisions")) entry.precisions = plain_names(*names);
+  if (const auto images = value.find("images")) entry.images = read_images(*images);
+  if (const auto repeats = value.find("repeats")) entry.repeats = repeats->count(kMostSuiteRuns);
+  if (const auto nodes = value.find("nodes")) {
+    entry.nodes.clear();
+    for (const auto& item : nodes->items_not_empty()) entry.nodes.push_back(item.count(kMostNodes));
   }
-
-  static void read_matrix(const SuiteValue& value, SuiteEntry& entry) {
-    if (const auto models = value.find("models")) entry.models = plain_names(*models);
-    if (const auto names = value.find("precisions")) entry.precisions = plain_names(*names);
-    if (const auto images = value.find("images")) entry.images = read_images(*images);
-    if (const auto repeats = value.find("repeats")) entry.repeats = repeats->count(kMostSuiteRuns);
-    if (const auto nodes = value.find("nodes")) {
-      entry.nodes.clear();
-      for (const auto& item : nodes->items_not_empty())
-        entry.nodes.push_back(item.count(kMostNodes));
-    }
-    if (const auto versions = value.find("versions")) {
-      entry.versions = versions->parsed([](const std::string& text) { return Specifier(text); });
-    }
+  if (const auto versions = value.find("versions")) {
+    entry.versions = versions->parsed([](const std::string& text) { return Specifier(text); });
   }
+}
 
-  void read_shared(const SuiteValue& value, SuiteEntry& entry) {
-    read_matrix(value, entry);
-    if (const auto timeout = value.find("timeout")) entry.timeout_seconds = timeout->seconds();
-    if (const auto launcher = value.find("launcher")) {
-      entry.launcher = SuiteLauncher::read(*launcher, suite_.folder);
-    }
-    if (const auto variables = value.find("environment")) {
-      read_environment(*variables, entry.environment);
-    }
-    if (const auto labels = value.find("labels")) {
-      for (const auto& [name, item] : labels->members()) entry.labels[name] = item.text();
-    }
-    if (const auto type = value.find("instance_type")) entry.instance_type = type->text();
-    if (const auto options = value.find("options")) {
-      append(entry.options, options->words());
-      entry.options_place = options->place();
-    }
-    if (const auto least = value.find("min_efficiency")) entry.min_efficiency = least->percentage();
-    if (const auto tables = value.find("thresholds")) {
-      entry.thresholds.clear();
-      for (const SuiteValue& item : tables->items()) {
-        entry.thresholds.push_back(
-            item.parsed([&](const std::string& name) { return load(name); }));
-      }
+// A table beside the suite wins over a shipped one.
+std::string load_table(const std::string& name, Suite& suite) {
+  const fs::path beside = (suite.file.parent_path() / name).lexically_normal();
+  std::error_code ignored;
+  const bool is_path = name.find_first_of("./") != std::string::npos;
+  std::string table = is_path || fs::is_regular_file(beside, ignored) ? beside.string() : name;
+  if (!suite.tables.contains(table)) suite.tables[table] = load_thresholds(table);
+  return table;
+}
+
+void read_shared(const SuiteValue& value, SuiteEntry& entry, Suite& suite) {
+  read_matrix(value, entry);
+  if (const auto timeout = value.find("timeout")) entry.timeout_seconds = timeout->seconds();
+  if (const auto launcher = value.find("launcher")) {
+    entry.launcher = SuiteLauncher::read(*launcher, suite.folder);
+  }
+  if (const auto variables = value.find("environment")) {
+    read_environment(*variables, entry.environment);
+  }
+  if (const auto labels = value.find("labels")) {
+    for (const auto& [name, item] : labels->members()) entry.labels[name] = item.text();
+  }
+  if (const auto type = value.find("instance_type")) entry.instance_type = type->text();
+  if (const auto options = value.find("options")) {
+    append(entry.options, options->words());
+    entry.options_place = options->place();
+  }
+  if (const auto least = value.find("min_efficiency")) entry.min_efficiency = least->percentage();
+  if (const auto tables = value.find("thresholds")) {
+    entry.thresholds.clear();
+    for (const SuiteValue& item : tables->items()) {
+      entry.thresholds.push_back(
+          item.parsed([&](const std::string& name) { return load_table(name, suite); }));
     }
   }
+}
 
-  // A table beside the suite wins over a shipped one.
-  std::string load(const std::string& name) {
-    const fs::path beside = (suite_.file.parent_path() / name).lexically_normal();
-    std::error_code ignored;
-    const bool is_path = name.find_first_of("./") != std::string::npos;
-    std::string table = is_path || fs::is_regular_file(beside, ignored) ? beside.string() : name;
-    if (!suite_.tables.contains(table)) suite_.tables[table] = load_thresholds(table);
-    return table;
+void add_entry(const SuiteValue& value, SuiteEntry entry, const SuiteChanges& changes,
+               Suite& suite) {
+  if (entry.models.empty() && entry.command.empty()) {
+    value.fail("nothing to run: give 'models', or 'entries' that have them or a 'command'");
   }
-
-  void add(const SuiteValue& value, SuiteEntry entry) {
-    if (entry.models.empty() && entry.command.empty()) {
-      value.fail("nothing to run: give 'models', or 'entries' that have them or a 'command'");
+  SuiteLauncher& launcher = entry.launcher;
+  // A command that runs here starts its own job, wherever the other entries go.
+  if (entry.command.empty() || launcher.kind != "local") {
+    if (!changes.launcher.empty() && changes.launcher != launcher.kind) {
+      launcher = {.kind = changes.launcher, .ranks_per_node = launcher.ranks_per_node};
+      if (launcher.kind == "local") launcher.ranks_per_node.reset();
     }
-    SuiteLauncher& launcher = entry.launcher;
-    // A command that runs here starts its own job, wherever the other entries go.
-    if (entry.command.empty() || launcher.kind != "local") {
-      if (!changes_.launcher.empty() && changes_.launcher != launcher.kind) {
-        launcher = {.kind = changes_.launcher, .ranks_per_node = launcher.ranks_per_node};
-        if (launcher.kind == "local") launcher.ranks_per_node.reset();
-      }
-      append(launcher.options, changes_.launcher_options);
-    }
-    if (!changes_.hostfile.empty() && launcher.kind == "mpirun") {
-      launcher.hostfile = fs::absolute(changes_.hostfile);
-    }
-    if (!changes_.images.empty()) entry.images = changes_.images;
-    if (!changes_.instance_type.empty()) entry.instance_type = changes_.instance_type;
-    entry.labels.update(changes_.labels);
-    append(entry.thresholds, changes_.thresholds);
-    append(entry.options, changes_.identity);
-    suite_.entries.push_back(std::move(entry));
+    append(launcher.options, changes.launcher_options);
   }
+  if (!changes.hostfile.empty() && launcher.kind == "mpirun") {
+    launcher.hostfile = fs::absolute(changes.hostfile);
+  }
+  if (!changes.images.empty()) entry.images = changes.images;
+  if (!changes.instance_type.empty()) entry.instance_type = changes.instance_type;
+  entry.labels.update(changes.labels);
+  append(entry.thresholds, changes.thresholds);
+  append(entry.options, changes.identity);
+  suite.entries.push_back(std::move(entry));
+}
 
-  Suite& suite_;
-  const SuiteChanges& changes_;
-};
+SuiteEntry read_entry(const SuiteValue& value, SuiteEntry entry, Suite& suite) {
+  value.allow_keys(shared_keys({"name", "command", "import"}));
+  entry.place = entry.options_place = value.place();
+  if (const auto name = value.find("name")) entry.name = name->text();
+  if (const auto command = value.find("command")) {
+    read_command(value, *command, entry);
+  } else if (const auto import = value.find("import")) {
+    import->fail("it applies to an entry with a 'command'");
+  }
+  read_shared(value, entry, suite);
+  return entry;
+}
 
-// An option that no entry heeds is a mistake.
+void read_suite(const SuiteValue& top, const SuiteChanges& changes, Suite& suite) {
+  top.allow_keys(shared_keys({"schema", "name", "history", "entries"}));
+  if (const auto name = top.find("name")) suite.name = name->text();
+  if (const auto history = top.find("history")) suite.history = read_history(*history);
+  for (const std::string& name : changes.thresholds) suite.tables[name] = load_thresholds(name);
+  SuiteEntry defaults{.place = top.place(), .options_place = top.place()};
+  read_shared(top, defaults, suite);
+  const auto entries = top.find("entries");
+  if (!entries) {
+    add_entry(top, std::move(defaults), changes, suite);
+    return;
+  }
+  if (entries->items().size() > kMostSuiteRuns) {
+    entries->fail(fmt::format("there are more than the limit of {}", kMostSuiteRuns));
+  }
+  for (const SuiteValue& item : entries->items_not_empty()) {
+    add_entry(item, read_entry(item, defaults, suite), changes, suite);
+  }
+}
+
+// An option that affects no entry is a mistake.
 void require_effect(const Suite& suite, const SuiteChanges& changes) {
   const auto count = [&](const char* kind) {
     return std::ranges::count(suite.entries, kind,
@@ -240,7 +228,7 @@ Suite load_suite(const std::string& name, const SuiteChanges& changes) {
   const Json& root = file.root();
   if (root.object() == nullptr) file.fail(root, R"(expected {{"schema": 1, "entries": [...]}})");
   file.require_schema(root);
-  SuiteReader(suite, changes).read(SuiteValue(file, root, ""));
+  read_suite(SuiteValue(file, root, ""), changes, suite);
   require_effect(suite, changes);
   return suite;
 }
