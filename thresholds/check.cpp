@@ -23,12 +23,6 @@ bool holds(Comparison comparison, double value, double limit) {
 
 std::string words_for(Comparison comparison) { return join(split(name_of(comparison), '_'), " "); }
 
-bool is_duration_of_work(const std::string& metric) {
-  return metric.ends_with("epoch_seconds") || metric == "train_seconds" ||
-         metric.starts_with("step_ms") || metric.starts_with("latency_ms") ||
-         metric == "time_to_accuracy_seconds";
-}
-
 // One table applied to one record.
 class Check {
  public:
@@ -46,8 +40,7 @@ class Check {
       return error(condition->line, missing_fields(missing_keys));
     }
     if (value_ == nullptr) return error(table_.metric_line, missing_metric());
-    // Some writers put 0 for a time they did not measure, which would pass any ceiling.
-    if (*value_ <= 0 && is_duration_of_work(table_.metric)) {
+    if (is_impossible(table_.metric, *value_)) {
       return conclude(Verdict::kInvalid,
                       fmt::format("{} is {}, which is no measurement", table_.metric, *value_));
     }

@@ -148,7 +148,14 @@ class Comparer {
     RunGroup usable = group;
     std::erase_if(usable.baseline, lacks);
     std::erase_if(usable.runs, lacks);
-    if (usable.baseline.empty() && usable.runs.empty()) {
+    // A chosen metric need not apply to every configuration, but a rate or a time of 0 is a fault.
+    const auto is_broken = [&](const Record* run) {
+      const double* value = run->metrics.find(metric.name);
+      return value != nullptr && (options_.metrics.empty() || is_impossible(metric.name, *value) ||
+                                  (is_speed(metric.name) && metric.better == Better::kHigher));
+    };
+    if (usable.baseline.empty() && usable.runs.empty() &&
+        std::ranges::none_of(group.runs, is_broken)) {
       report_.notes.push_back(fmt::format("{}: no run has a positive {}", group.name, metric.name));
       return;
     }

@@ -97,6 +97,8 @@ class Importer {
 
   bool read_own_line(const Line& line) {
     if (Scan opening = line.after(kOpeningMark)) {
+      // The record would otherwise answer for this run too, however it ends.
+      if (own_record_) throw InputError("a second run starts after a record; split the log");
       const JsonFile file("the opening line", opening.until());
       Json::Object members = file.object(file.root(), "it");
       members.insert(members.end(), {{"status", Scalar("failed")}, {"metrics", Json::Object()}});

@@ -68,6 +68,19 @@ std::optional<Better> better_direction(std::string_view metric) {
 
 bool is_speed(std::string_view metric) { return is_rate(metric) || is_time(metric); }
 
+bool is_impossible(const std::string& metric, double value) {
+  // Latencies and step times may come at any percentile, and epochs under any prefix.
+  if (metric.ends_with("epoch_seconds") || metric.starts_with("step_ms") ||
+      metric.starts_with("latency_ms"))
+    return value <= 0;
+  if (!includes(known_metrics(), metric) || metric.ends_with("_loss")) return false;
+  if (metric.ends_with("_accuracy")) return value < 0 || value > 1;
+  const bool may_be_zero =
+      !is_time(metric) ||
+      includes({"input_ms", "allreduce_ms", "update_ms", "startup_seconds"}, metric);
+  return value < 0 || (value == 0 && !may_be_zero);
+}
+
 std::vector<MetricChoice> metrics_to_judge(const std::vector<MetricChoice>& chosen,
                                            const Metrics& metrics) {
   if (!chosen.empty()) return chosen;

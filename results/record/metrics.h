@@ -31,6 +31,10 @@ std::optional<Better> better_direction(std::string_view metric);
 // A rate or a time, which means nothing apart from the hardware it was measured on.
 bool is_speed(std::string_view metric);
 
+// Whether no run can have this value of a metric that trainbench knows. Some writers put 0 or -1
+// for a time that they did not measure, and a percentage for a fraction; either passes any limit.
+bool is_impossible(const std::string& metric, double value);
+
 // Inference's latency at the run's batch size, or at a given one.
 inline constexpr std::array kLatencyPercentiles = {50, 90, 99};
 constexpr int64_t kLargestLatencyBatch = 1024;

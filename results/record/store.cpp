@@ -74,7 +74,8 @@ class Loader {
     try {
       const JsonFile file = JsonFile::read(path, kMaxRecordFileBytes);
       const Json& first = file.values().front();
-      if (!named && first.find("workload") == nullptr) {
+      const auto is_record = [](const Json& value) { return value.find("workload") != nullptr; };
+      if (!named && std::ranges::none_of(file.values(), is_record)) {
         if (first.find("decision") != nullptr) set_.decisions.push_back(path);
         for (const char* kind : {"decision", "verdict", "tables"}) {
           if (first.find(kind) != nullptr) return;

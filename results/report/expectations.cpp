@@ -4,14 +4,17 @@
 
 namespace trainbench {
 
-std::string Expectations::staleness(const Record& record) const {
+std::string Expectations::misdating(const Record& record) const {
   constexpr double kClockSkewSeconds = 3600;
+  if (!record.started_at || *record.started_at <= now + kClockSkewSeconds) return "";
+  return fmt::format("the run is dated {}, in the future", format_time(*record.started_at));
+}
+
+std::string Expectations::staleness(const Record& record) const {
   if (!max_age_seconds) return "";
   if (!record.started_at) return "the run has no date, so it cannot meet --max-age";
   const double age = now - *record.started_at;
-  if (age < -kClockSkewSeconds) {
-    return fmt::format("the run is dated {}, in the future", format_time(*record.started_at));
-  }
+  if (age < 0) return misdating(record);
   if (age <= *max_age_seconds) return "";
   return fmt::format("the run is stale: it started {} ago, at {}, and --max-age is {}",
                      format_duration(age), format_time(*record.started_at),

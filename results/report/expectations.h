@@ -16,6 +16,8 @@ struct Expectations {
   std::vector<Selector> required;
   double now = current_time();
 
+  // Why the record cannot be from the time that it states; empty if it can.
+  [[nodiscard]] std::string misdating(const Record& record) const;
   // Why the record is not fresh enough; empty if it is.
   [[nodiscard]] std::string staleness(const Record& record) const;
 

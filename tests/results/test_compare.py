@@ -197,3 +197,20 @@ def test_it_says_what_changed():
     assert "allreduce_ms took the most extra time: 2 -> 11 ms" in text
     assert "environment.transport: (none) -> socket" in text
     assert "libraries.cuda" not in text
+
+
+@pytest.mark.parametrize("options", [(), ("--metric", "images_per_sec")])
+def test_a_configuration_that_did_nothing_on_both_sides_does_not_pass(options):
+    for folder in "ab":
+        side(folder, STEADY)
+    compared(*options)
+    for folder in "ab":
+        side(folder, [0, 0], name="idle", workload={"model": "mnist-cnn"})
+    compared(*options, status=3)
+
+
+def test_a_phase_that_one_configuration_lacks_is_no_fault():
+    for folder in "ab":
+        side(folder, STEADY, metrics={"allreduce_ms": 5})
+        side(folder, STEADY, name="alone", workload={"ranks": 1}, metrics={"allreduce_ms": 0})
+    compared("--metric", "allreduce_ms")

@@ -241,3 +241,15 @@ def test_firefox_series(test_data, name, shifts, one_a_night):
     errors = [min(abs(index - times.index(shift)) for index in found) for shift in shifts]
     assert all(error <= 3 for error in errors)
     assert shifts or all(abs(change["ratio"] - 1) <= 0.1 for change in series["changes"])
+
+
+@pytest.mark.parametrize("changes", [{}, {"settings": {"fuse": False}}])
+def test_a_record_from_the_future_cannot_stand_for_tonight(changes):
+    Nights().add(1000, nights=12)
+    judged()
+    write("h/later.json", record(1000, started_at="2999-01-01T00:00:00Z", **changes))
+    result = trainbench("history", "h", status=3)
+    assert "h/later.json" in result.stdout
+    assert "in the future" in result.stdout
+    Nights(first=12).add(500)
+    assert trainbench("history", "h", status=None).returncode in (1, 3)

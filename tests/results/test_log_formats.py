@@ -8,7 +8,8 @@ import subprocess
 import pytest
 from mlperf_logging.compliance_checker.mlp_parser import ruleset_500
 
-from support.program import trainbench, write
+from support import program
+from support.program import refusal, trainbench, write
 
 EXPECTED = {
     "tf": {"images_per_sec": 1024.5, "images_per_sec_per_rank": 512.25, "steps": 40},
@@ -71,3 +72,10 @@ def test_mlperf_logging_parses_the_events():
     assert (events[-1].key, events[-1].value["metadata"]["status"]) == ("run_stop", "success")
     start, stop = [e.timestamp for e in events if e.key in ("epoch_start", "epoch_stop")][-2:]
     assert stop >= start + 1499
+
+
+def test_a_record_does_not_answer_for_a_later_run_in_its_log():
+    line = json.dumps(program.record()) + "\n"
+    trainbench("import", "-", stdin=printed("tf") + line)
+    crashed = printed("tf").splitlines(keepends=True)[0] + "Segmentation fault\n"
+    assert "a second run" in refusal("import", "-", stdin=line + crashed)

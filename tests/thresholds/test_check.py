@@ -264,3 +264,34 @@ def test_a_dlc_gate_by_name():
         "check", write("r.json", record(9e9)), "--thresholds", "dlc-ec2"
     )
     assert "did you mean 'quickstart'?" in refusal("check", "r.json", "--thresholds", "quikstart")
+
+
+@pytest.mark.parametrize(
+    ("metric", "impossible", "possible"),
+    [
+        ("infer_seconds", 0, 0.5),
+        ("latency_us", -1, 0.5),
+        ("latency_ms_p95", 0, 0.5),
+        ("compute_ms", 0, 0.5),
+        ("allreduce_ms", -1, 0),
+        ("peak_memory_bytes", -1, 0.5),
+        ("skipped_steps", -1, 0),
+        ("eval_accuracy", 12, 1),
+        ("train_top5_accuracy", 1.5, 0),
+    ],
+)
+def test_a_value_that_no_run_can_have_meets_no_limit(metric, impossible, possible):
+    table = {"metric": metric, **({"at_least": 0} if "accuracy" in metric else {"below": 100})}
+    check(record(metrics={metric: possible}), table)
+    result = check(record(metrics={metric: impossible}), table, status=3)
+    assert "no measurement" in result["checks"][0]["reason"]
+
+
+def test_a_record_after_a_verdict_in_one_file_is_not_skipped_with_it():
+    check(record(), {"above": 500})
+    write("runs/good.json", record())
+    write("runs/report.json", {"verdict": "pass"})
+    trainbench("check", "runs", "--thresholds", "t.json")
+    write("runs/mixed.jsonl", f'{{"verdict": "pass"}}\n{json.dumps(record(1))}\n')
+    result = trainbench("check", "runs", "--thresholds", "t.json", status=None)
+    assert (result.returncode != 0, "mixed.jsonl" in result.stdout + result.stderr) == (True, True)

@@ -103,6 +103,9 @@ class HistoryJudge {
     for (const Record& record : set_.records) {
       if (is_instrumented(record)) {
         ++instrumented;
+      } else if (const std::string fault = expectations_.misdating(record); !fault.empty()) {
+        // It would stand as the newest night until its date, and tonight's would never be judged.
+        report_.add_problem(Verdict::kInvalid, record.source, fault + "; correct or remove it");
       } else if (!record.started_at && expectations_.max_age_seconds) {
         report_.add_problem(Verdict::kInvalid, record.source, expectations_.staleness(record));
       } else if (!record.started_at) {
