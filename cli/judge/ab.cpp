@@ -17,7 +17,8 @@ Command ab_command() {
       .text("--baseline", "CMD", options.baseline, "A shell command that prints a record or a log")
       .required = true;
   command.text("--candidate", "CMD", options.candidate, "The same").required = true;
-  command.integer("--pairs", options.pairs, {.min = 1, .max = 10000}, "Launches a side; default 6");
+  command.integer("--pairs", options.pairs, {.min = 1, .max = 10000},
+                  "Launches of each side; default 6");
   command.text("--output", "DIR", options.folder,
                "For the records and logs; default: a new folder");
   command.duration("--timeout", options.timeout_seconds, "For each launch, such as 45m");

@@ -134,7 +134,7 @@ Command data_check_command() {
   command.text("PATH", "PATH", checking.path, "What `run --data` would be given");
   command.integer("--threads", checking.threads, {1, 1024}, "Default: every permitted CPU");
   command.integer("--image-size", options.data.asked_size, {1, kMaxImageSide},
-                  "Pixels a side that photos are resized to; default 224");
+                  "The width and height that photos are resized to; default 224");
   command.integer("--batch-size", options.batch_size, {1, 1 << 20}, "For the timing; default 256");
   command.integer("--timed-images", options.timed_images, {},
                   "From each split, for the timing; default 5000");

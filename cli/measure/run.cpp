@@ -41,7 +41,8 @@ void declare_work(Command& command, WorkOptions& options) {
                   "Images an epoch, over all ranks");
   command.integer("--warmup", options.warmup, {0, kMaxCount},
                   "Untimed steps first; default: about a second");
-  command.integer("--image-size", options.image_size, {1, kMaxImageSide}, "Pixels a side");
+  command.integer("--image-size", options.image_size, {1, kMaxImageSide},
+                  "The width and height in pixels");
   command.integer("--classes", options.classes, {1, kMaxClasses}, "Outputs of the last layer");
 }
 
