@@ -8,6 +8,7 @@
 #include "base/system/files.h"
 #include "base/text/console.h"
 #include "base/text/time.h"
+#include "launch/job/job.h"
 #include "launch/job/outcome.h"
 #include "launch/sagemaker/background.h"
 #include "launch/sagemaker/hosts.h"
@@ -68,6 +69,10 @@ class Training {
     RunLine& run = settings_.run;
     if (run.model.empty()) run.model = "resnet50";
     run.set_default("--instance-type", resources_.instance_type);
+    // An instance that lacks its driver must not pass on its CPU.
+    if (gpus_of_instance(run.value("--instance-type")).value_or(0) > 0 &&
+        lower(run.value("--device")) != "cpu")
+      run.values("--device") = {"cuda"};
     for (const std::string& channel : connect_folders(folders_, run)) {
       print_diagnostic("warning", "nothing reads the channel " + quote(channel));
     }

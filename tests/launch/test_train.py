@@ -49,6 +49,13 @@ def test_the_log_holds_the_record():
     assert record["hardware"]["instance_type"] == "c5.18xlarge"
 
 
+def test_a_gpu_instance_does_not_pass_on_its_cpu_unless_asked_to():
+    broken = {"TRAINBENCH_CUDA_MODULE": "absent.so"}
+    record = train(status=3, env=broken, device="auto", instance_type="ml.p3.2xlarge")
+    assert "no_cuda_module" in [problem["code"] for problem in record["problems"]]
+    assert train(env=broken, instance_type="ml.p3.2xlarge")["workload"]["device"] == "cpu"
+
+
 @pytest.mark.parametrize("encode", [str, json.dumps, lambda value: value])
 def test_every_way_that_values_are_sent(encode):
     values = {
