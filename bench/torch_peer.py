@@ -17,7 +17,7 @@ from torch import nn
 import torch_models
 
 MODES = ("eager", "channels-last", "compile", "compile-channels-last", "cuda-graph")
-NARROW_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+AUTOCAST_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def parse() -> argparse.Namespace:
@@ -46,14 +46,14 @@ def make_step(options: argparse.Namespace) -> Callable[[], None]:
     if dist.is_initialized():
         network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
     forward = torch.compile(network) if options.mode.startswith("compile") else network
-    narrow = NARROW_TYPES.get(options.precision)
+    cast = AUTOCAST_TYPES.get(options.precision)
     # GradScaler syncs with the host unless the optimiser is fused; CUDA graphs cannot capture that.
     can_scale = options.mode != "cuda-graph" or options.model != "mnist-cnn"
-    scaler = torch.GradScaler(options.device, 1024, enabled=narrow == torch.float16 and can_scale)
+    scaler = torch.GradScaler(options.device, 1024, enabled=cast == torch.float16 and can_scale)
 
     def step() -> None:
         optimizer.zero_grad()
-        with torch.autocast(options.device, narrow, narrow is not None, cache_enabled=False):
+        with torch.autocast(options.device, cast, cast is not None, cache_enabled=False):
             loss = nn.functional.cross_entropy(forward(images), labels)
         torch.autograd.backward(scaler.scale(loss))
         scaler.step(optimizer)

@@ -1,5 +1,7 @@
 #include "harness/measure/profile.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -113,11 +115,12 @@ std::string Profiler::trace_events(int rank, const std::string& title) const {
 }
 
 std::string merged_trace(const std::vector<std::string>& events_by_rank) {
-  JsonOut trace;
-  for (const std::string& events : events_by_rank) {
-    for (JsonOut& event : JsonOut::parse(events)) trace["traceEvents"].push_back(std::move(event));
-  }
-  return json_text(trace, -1) + "\n";
+  // The lists are joined as text, since parsed they would take many times their size.
+  std::vector<std::string_view> items;
+  items.reserve(events_by_rank.size());
+  for (const std::string_view list : events_by_rank)
+    items.push_back(list.substr(1, list.size() - 2));
+  return fmt::format("{{\"traceEvents\":[{}]}}\n", fmt::join(items, ","));
 }
 
 }  // namespace trainbench

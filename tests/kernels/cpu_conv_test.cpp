@@ -116,7 +116,7 @@ TEST_P(CpuConvs, RoundBf16ResultsOnce) {
   }
 }
 
-TEST_P(CpuConvs, NarrowWeightsToTheNearestBf16) {
+TEST_P(CpuConvs, CastWeightsToTheNearestBf16) {
   Program program;
   program.controls = program.add({{.c = sizeof(StepControls)}, DataType::kU8});
   program.state = program.add({{.c = sizeof(StepState)}, DataType::kU8});
