@@ -10,7 +10,7 @@ std::string name_or_place(const Network& net, Value value) {
   if (net[value].inputs.empty()) return "the input";
   Value named = value;
   while (net[named].name.empty() && !net[named].inputs.empty()) named = net[named].inputs.front();
-  return fmt::format("layer {}, which follows {}", value, name_or_place(net, named));
+  return "a layer after " + name_or_place(net, named);
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ std::vector<Value> Network::readers(Value value) const {
 
 std::string Network::describe(Value value) const {
   const Shape& shape = nodes_.at(value).shape;
-  return fmt::format("{}, of {}x{}x{}", name_or_place(*this, value), shape.h, shape.w, shape.c);
+  return fmt::format("{} ({}x{}x{})", name_or_place(*this, value), shape.h, shape.w, shape.c);
 }
 
 void Network::require_whole() const {

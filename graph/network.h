@@ -61,7 +61,7 @@ class Network {
     return nodes_.at(value).layer->stored_shape(*this, nodes_[value], options);
   }
 
-  // For errors: "layer 'conv1', of 28x28x32".
+  // For errors: "layer 'conv1' (28x28x32)".
   [[nodiscard]] std::string describe(Value value) const;
   // Throws InputError, naming the layer, unless the last is a loss and all others lead to it.
   void require_whole() const;

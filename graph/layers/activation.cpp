@@ -34,7 +34,7 @@ Value batch_norm(Network& net, const std::string& name, Value x) {
 
 Value add(Network& net, Value x, Value other) {
   if (net[x].shape != net[other].shape)
-    throw InputError("cannot add {}, to {}", net.describe(x), net.describe(other));
+    throw InputError("cannot add {} to {}", net.describe(x), net.describe(other));
   return net.append(
       {std::make_shared<ActivationLayer>(std::vector<Scaling>(2)), {x, other}, net[x].shape});
 }
@@ -48,7 +48,7 @@ Value max_pool(Network& net, Value x, Window window) {
   // The place of a maximum is kept in a byte, and every window must touch the image.
   if (!window.is_valid() || window.size * window.size > kNoArgmax || 2 * window.pad > window.size) {
     throw InputError(
-        "the max pool after {}, needs a size of 1 to 15, a stride, and padding of at most half its "
+        "the max pool after {} needs a size of 1 to 15, a stride, and padding of at most half its "
         "size",
         net.describe(x));
   }

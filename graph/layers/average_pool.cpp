@@ -24,7 +24,7 @@ struct AveragePoolLayer final : Layer {
 }  // namespace
 
 Value average_pool(Network& net, Value x, int size) {
-  if (size < 1) throw InputError("the average pool after {}, needs a size", net.describe(x));
+  if (size < 1) throw InputError("the average pool after {} needs a size", net.describe(x));
   return net.append({std::make_shared<AveragePoolLayer>(size, size),
                      {x},
                      Window{size, size}.output(net[x].shape)});

@@ -37,7 +37,7 @@ Value concat(Network& net, const std::vector<Value>& parts) {
   shape.c = 0;
   for (const Value part : parts) {
     if (net[part].shape.h != shape.h || net[part].shape.w != shape.w)
-      throw InputError("cannot concatenate {}, and {}", net.describe(parts[0]), net.describe(part));
+      throw InputError("cannot concatenate {} and {}", net.describe(parts[0]), net.describe(part));
     shape.c += net[part].shape.c;
   }
   return net.append({std::make_shared<ConcatLayer>(), parts, shape});

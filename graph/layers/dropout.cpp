@@ -30,7 +30,7 @@ struct DropoutLayer final : Layer {
 
 Value dropout(Network& net, Value x, float rate) {
   if (rate < 0 || rate >= 1)
-    throw InputError("the dropout after {}, needs a rate from 0 to below 1", net.describe(x));
+    throw InputError("the dropout after {} needs a rate from 0 to below 1", net.describe(x));
   return net.append({std::make_shared<DropoutLayer>(rate), {x}, net[x].shape});
 }
 

@@ -95,6 +95,25 @@ std::vector<Problem> weight_problems(const World& world, const ModelMemory& memo
            "a weight is not finite; check the data, or lower --lr"}};
 }
 
+// A dead network, or a kernel that writes zeros, runs at full speed with a finite loss.
+std::vector<Problem> output_problems(const RunPlan& plan, const ModelMemory& memory, double loss) {
+  const double loss_of_equal_logits = std::log(static_cast<double>(plan.task.classes));
+  if (plan.task.classes < 2) return {};
+  // A model that has learnt its batch may have no gradient left either.
+  if (plan.is_training && loss > loss_of_equal_logits / 2 &&
+      std::ranges::all_of(memory.read(Region::kGradients), [](float g) { return g == 0; })) {
+    return {{"no_gradient", Severity::kError,
+             "every gradient of the last step is zero, so the model cannot learn; check --weights, "
+             "or lower --lr"}};
+  }
+  constexpr double kFloatRounding = 3e-7;
+  if (plan.is_training ||
+      !std::islessequal(std::abs(loss / loss_of_equal_logits - 1), kFloatRounding))
+    return {};
+  return {{"constant_outputs", Severity::kWarning,
+           "the loss is that of a model which gives every class the same logit; check --weights"}};
+}
+
 std::vector<Problem> input_problems(const RunPlan& plan, const Measurement& measured) {
   std::vector<Problem> found;
   if (const int64_t count = measured.skipped.replaced + measured.skipped.unlabelled; count > 0) {
@@ -177,6 +196,9 @@ void report_measurement(Session& session, const RunPlan& plan, Device& device, M
     describe_transport(device, record);
   });
   session.report(input_problems(plan, measured));
+  const bool judges_outputs = session.world.is_root() && measured.steps > 0;
+  session.report(judges_outputs ? output_problems(plan, memory, measured.progress.epoch.loss())
+                                : std::vector<Problem>());
   session.report(
       weight_problems(session.world, memory, std::isfinite(measured.progress.epoch.loss_sum)));
 }

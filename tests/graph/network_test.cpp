@@ -29,13 +29,13 @@ TEST(MalformedNetworks, AreRefusedWithTheLayersName) {
   using Mistake = std::function<void(Network&, Value)>;
   const auto finish = [](Network& net, Value x) { cross_entropy(net, dense(net, "fc", x, 4)); };
   const std::vector<std::pair<std::string, Mistake>> mistakes = {
-      {"add layer 'wide', of 8x8x64, to layer 'a'",
+      {"add layer 'wide' (8x8x64) to layer 'a'",
        [](Network& net, Value x) { add(net, conv(net, "wide", x, 64, {}), x); }},
-      {"concatenate layer 'a', of 8x8x8, and layer 'b'",
+      {"concatenate layer 'a' (8x8x8) and layer 'b'",
        [](Network& net, Value x) { concat(net, {x, conv(net, "b", x, 8, {.size = 3})}); }},
       {"two layers are named 'a'",
        [&](Network& net, Value x) { finish(net, batch_norm(net, "a", x)); }},
-      {"nothing reads layer 3, which follows layer 'a'",
+      {"nothing reads a layer after layer 'a'",
        [&](Network& net, Value x) {
          relu(net, x);
          finish(net, x);
@@ -43,7 +43,7 @@ TEST(MalformedNetworks, AreRefusedWithTheLayersName) {
       {"ends in layer 'a'", [](Network&, Value) {}},
       {"one logit a class, and not layer 'a'",
        [](Network& net, Value x) { cross_entropy(net, x); }},
-      {"a loss must come last, unlike layer 5, which follows layer 'fc'",
+      {"a loss must come last, unlike a layer after layer 'fc'",
        [&](Network& net, Value x) {
          finish(net, x);
          cross_entropy(net, dense(net, "other", x, 4));

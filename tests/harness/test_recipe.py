@@ -136,3 +136,16 @@ def test_a_diverged_model_gets_nothing_right():
 )
 def test_contradictions_are_refused(words, cause):
     assert cause in refusal("run", *MLP, "--device=cpu", *words)
+
+
+def test_a_dead_network_is_no_sound_run():
+    words = ("squeezenet1_1", "--image-size=32", "--batch-size=2", "--classes=7", "--steps=2")
+    run(*words, "--save=alive")
+    alive = run(*words, "--weights=alive", "--mode=infer")
+    assert "constant_outputs" not in codes(alive, "warning")
+    weights = load_file("alive")
+    weights["classifier.1.bias"] -= 1e4
+    save_file(weights, "dead")
+    assert "no_gradient" in codes(run(*words, "--weights=dead", status=3))
+    assert "no_gradient" in codes(run(*words, "--weights=dead", ranks=2, status=3))
+    assert "constant_outputs" in codes(run(*words, "--weights=dead", "--mode=infer"), "warning")

@@ -148,7 +148,7 @@ class Builder {
     Strings payload{launcher_.program};
     if (payload[0].empty())
       payload[0] = launcher_.kind == "container" ? "trainbench" : own_program();
-    append(payload, words);
+    payload.insert(payload.end(), words.begin(), words.end());
     RunCommands commands{.launch = launcher_.wrap(payload, placement_), .reading = words};
     if (prints) commands.launch.output = files_.output;
     return commands;
