@@ -42,6 +42,7 @@ class Importer {
 
   void read(const Line& line) {
     if (!started_at_) started_at_ = timestamp_of(line);
+    if (line.is_cut_short()) cut_line_ = line.number;
     try {
       if (read_own_line(line)) return;
       if (options_.patterns.read(line, matches_)) last_match_line_ = line.number;
@@ -105,7 +106,7 @@ class Importer {
       opening_ = record_from_json(file, members);
       closed_as_.clear();
     } else if (Scan closing = line.after(kClosingMark)) {
-      closed_as_ = lower(closing.until(" "));
+      closed_as_ = line.is_cut_short() ? "" : lower(closing.until(" "));
       for (const std::string name : {"epochs", "steps"}) {
         const auto count = Scan(closing).after(name + "=").count();
         if (count) own_counts_[name] = static_cast<double>(*count);
@@ -134,8 +135,8 @@ class Importer {
     }
     if (nan_line_ > 0 || !line.has("nan")) return;
     for (Scan loss = line.after("loss"); loss; loss.after("loss")) {
-      Scan value = Scan(loss).skip(" \t'\":=");
-      if (value.expect("nan") && value.until(" \t,;.'\")}]|").empty()) nan_line_ = line.number;
+      const std::string text = Scan(loss).skip(" \t'\":=").until(" \t");
+      if (std::isnan(read_value(text, ValueKind::kNumber).number)) nan_line_ = line.number;
     }
   }
 
@@ -194,6 +195,8 @@ class Importer {
       record.invalidate(closed_as_.empty() ? "log_incomplete" : "run_unsound",
                         closed_as_.empty() ? "the log stops before its closing line"
                                            : "the run closed its log as " + closed_as_);
+    } else if (seen && format->last_line == cut_line_) {
+      record.invalidate("log_incomplete", cut_short_message(cut_line_));
     } else if (seen && !format->finished) {
       record.invalidate("log_incomplete",
                         fmt::format("the log stops at line {}, before the {} format's '{}' line",
@@ -261,6 +264,7 @@ class Importer {
   int64_t last_match_line_ = 0;
   int64_t crash_line_ = 0;
   int64_t nan_line_ = 0;
+  int64_t cut_line_ = -1;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "results/logs/values.h"
+
 namespace trainbench {
 
 // A position in a line. Once a step fails, so does every later one.
@@ -21,9 +23,10 @@ class Scan {
   Scan& expect(std::string_view word);
   // Moves past any of `characters`.
   Scan& skip(std::string_view characters);
-  // Reads the number that comes next but for spaces. Throws InputError for "1,234" or "945,2".
-  std::optional<double> number();
-  // A number that can be a count.
+  // Reads the value that comes next, which may be NaN or an infinity. Throws InputError if it is
+  // ambiguous.
+  std::optional<double> value(ValueKind kind);
+  std::optional<double> number() { return value(ValueKind::kNumber); }
   std::optional<int64_t> count();
   // The trimmed text, in its own case, up to any of `stops` or the end of the line.
   std::string until(std::string_view stops = "");
@@ -36,17 +39,25 @@ class Scan {
   size_t at_ = 0;
 };
 
-// A line without colour codes. Prefixes stay: scans start anywhere in it.
+// A line as its program printed it, without colour codes or escapes.
 struct Line {
+  // Launchers' tags, timestamps and "INFO:root:" are gone, but another logger's prefix may remain.
   std::string_view raw;
   std::string_view lowered;
   int64_t number = 0;
+  std::string_view prefixed;  // `raw` with what was taken from its start.
+  bool open_end = false;      // The log stops here, with no newline.
 
+  // Whether the log seems to stop in the middle of this line, so that nothing in it is certain.
+  [[nodiscard]] bool is_cut_short() const;
   [[nodiscard]] Scan after(std::string_view word) const { return Scan(raw, lowered).after(word); }
   [[nodiscard]] bool has(std::string_view word) const {
     return lowered.find(word) != std::string_view::npos;
   }
 };
+
+// What to tell the user when a figure comes from such a line.
+std::string cut_short_message(int64_t line);
 
 class LineSplitter {
  public:
@@ -54,23 +65,31 @@ class LineSplitter {
 
   explicit LineSplitter(std::function<void(const Line&)> consume) : consume_(std::move(consume)) {}
 
-  // A carriage return ends a line too, so each state of a progress bar is one.
+  // A carriage return ends a line too, so each state of a progress bar is one. The "#011" and
+  // "#015" with which CloudWatch and rsyslog write control characters count as those.
   void feed(std::string_view piece);
-  void finish() { end_line(); }
+  void finish() { end_text(true); }
 
   // Lines over the limit are skipped: a part of one could hold a part of a number.
   [[nodiscard]] int64_t overlong_lines() const { return overlong_lines_; }
 
  private:
-  void end_line();
+  void append(std::string_view text);
+  void end_escaped_lines();
+  void end_text(bool open_end);
+  void end_line(std::string_view text, bool open_end);
 
   std::function<void(const Line&)> consume_;
+  std::string text_;  // Since the last real line ending; it may hold escaped ones.
   std::string raw_;
   std::string lowered_;
   bool overlong_ = false;
   int64_t number_ = 1;
   int64_t overlong_lines_ = 0;
 };
+
+// The length of the launchers' tags, timestamps and loggers' names that `text` starts with.
+size_t prefix_length(std::string_view text);
 
 // The time that a line is stamped with. One without a zone is in this machine's.
 std::optional<double> timestamp_of(const Line& line);

@@ -1,6 +1,4 @@
 // Readers for the logs of training scripts: MXNet's, PyTorch's example, Keras and Transformers.
-#include <cmath>
-
 #include "base/text/text.h"
 #include "results/logs/format.h"
 
@@ -128,15 +126,8 @@ class HuggingfaceFormat : public LogFormat {
     return line.after(name + " ").expect(joined ? "\n" : "=");
   }
 
-  // Seconds, or the "0:08:32.30" of Trainer.log_metrics.
-  static std::optional<double> seconds_at(Scan scan) {
-    auto seconds = scan.number();
-    while (seconds && scan.expect(":")) *seconds = 60 * *seconds + scan.number().value_or(NAN);
-    return seconds;
-  }
-
   void read_training(const Line& line) {
-    if (const auto seconds = seconds_at(value_of(line, "train_runtime"))) {
+    if (const auto seconds = value_of(line, "train_runtime").value(ValueKind::kSeconds)) {
       saw_closing(line);
       training_ = false;
       set("train_seconds", seconds, line);

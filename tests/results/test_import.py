@@ -66,7 +66,8 @@ def test_formats_are_recognised_however_they_are_saved(name):
         lines = LOGS[name].splitlines()
         for decoration in mix:
             lines = map(DECORATIONS[decoration], lines)
-        encoding = chance.choice(list(ENCODINGS))
+        # With no final newline, the last figure may be cut short.
+        encoding = chance.choice([each for each in ENCODINGS if each != "no-final-newline"])
         result = imported(ENCODINGS[encoding]("\n".join(lines) + "\n"))
         assert (result["metrics"], result["workload"]) == (clean["metrics"], clean["workload"]), mix
 
@@ -84,6 +85,8 @@ def test_a_log_without_its_last_line_is_invalid(name):
         (LOGS["keras"].replace("0.2400", "nan"), [], "line 2: the loss is nan"),
         (LOGS["huggingface"].replace("0.6", "nan"), [], "the loss is nan"),
         ("loss=NaN, rate 5\n", ["--metric", r"rate=rate (\S+)"], "the loss is nan"),
+        ("{'train_runtime': 15", [], "cut short"),
+        (LOGS["tf"].rstrip(), [], "cut short"),
         ("rate nan\nrate 5\n", ["--metric", r"rate=rate (\S+)"], "rate is nan"),
         (LOGS["tf"] + "1\timages/sec: 700.0\n", [], "the log stops at line 15"),
         (LOGS["tf"], ["--steps", 22], "21 of 22 steps"),
