@@ -1,26 +1,31 @@
 #include "results/logs/import.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/text/text_stream.h"
-#include "results/logs/format.h"
+#include "results/logs/log_printer.h"
+#include "results/logs/reader/recogniser.h"
 #include "results/record/record_json.h"
 
 namespace trainbench {
 namespace {
 
-constexpr size_t kMaxWholeRecordBytes = size_t{4} << 20;
-constexpr std::array kCrashMarks{"traceback (most recent call last)", "segmentation fault",
-                                 "mpirun noticed that", "exited with non-zero status",
-                                 "terminate called"};
+using logs::Evidence;
+using logs::FormatReader;
 
-LogFormats all_formats() {
-  LogFormats formats;
-  add_benchmark_formats(formats);
-  add_training_formats(formats);
-  return formats;
+constexpr size_t kMaxWholeRecordBytes = size_t{4} << 20;
+
+// What Python, the shell, C++, mpirun and Slurm say when a job dies.
+bool reports_crash(const Line& line) {
+  static const RE2 marks(
+      R"(traceback \(most recent call last\)|segmentation fault|\(core dumped\)|terminate called)"
+      R"(|^killed\s*$|: +\d+ killed |mpirun noticed that|exited with non-zero status)"
+      R"(|\*\*\* (?:job|step) \S+ on \S+ cancelled|srun: error: \S+ tasks? \d|oom[-_]kill event)",
+      RE2::Latin1);
+  return RE2::PartialMatch({line.lowered.begin(), line.lowered.size()}, marks);
 }
 
 // A record on one line, as `run --output -` prints it; empty if the line holds none.
@@ -35,10 +40,7 @@ std::string_view record_text(const Line& line) {
 class Importer {
  public:
   Importer(std::string name, const ImportOptions& options)
-      : name_(std::move(name)), options_(options), formats_(all_formats()) {
-    if (options.format.empty()) return;
-    std::erase_if(formats_, [&](const auto& format) { return format->name != options.format; });
-  }
+      : name_(std::move(name)), options_(options), formats_(name_, options.format) {}
 
   void read(const Line& line) {
     if (!started_at_) started_at_ = timestamp_of(line);
@@ -50,13 +52,7 @@ class Importer {
       throw InputError("{}:{}: {}", name_, line.number, error.what());
     }
     read_trouble(line);
-    for (const auto& format : formats_) {
-      try {
-        if (format->error.empty()) format->read(line);
-      } catch (const InputError& error) {
-        format->error = fmt::format("{}:{}: {}", name_, line.number, error.what());
-      }
-    }
+    formats_.read(line);
   }
 
   // A record that is the whole file, over any number of lines.
@@ -68,13 +64,16 @@ class Importer {
     const bool looks_like_json = trim(text).find_first_of("{[/#") == 0 &&
                                  lower(text).find("\"workload\"") != std::string::npos;
     if (!looks_like_json || own_record_ || opening_ || last_match_line_ > 0) return;
-    if (!accepts_records() || choose_format() != nullptr) return;
+    // A record may hold a script's keys, and a job may print one after a script's lines.
+    const FormatReader* reader = choose_format();
+    if (!accepts_records() || (reader != nullptr && reader->evidence != Evidence::kScriptLines))
+      return;
     for (Record& record : records_in(JsonFile(name_, text))) take_record(std::move(record));
   }
 
   Record finish() {
-    LogFormat* format = own_record_ ? nullptr : choose_format();
-    Record record = own_record_ ? *own_record_ : from_lines(format);
+    FormatReader* reader = own_record_ ? nullptr : choose_format();
+    Record record = own_record_ ? *own_record_ : from_lines(reader);
     record.metrics.update(matches_.metrics);
     for (const Problem& problem : matches_.problems)
       record.invalidate(problem.code, problem.message);
@@ -83,10 +82,10 @@ class Importer {
       record.invalidate("exit_status",
                         fmt::format("the job exited with status {}", options_.exit_status));
     }
-    if (record.metrics.empty() && soundness(record) == Verdict::kPass) refuse_as_empty(format);
+    if (record.metrics.empty() && soundness(record) == Verdict::kPass) refuse_as_empty(reader);
     require_length(record, "epochs", options_.epochs, 0);
-    const bool exact = format == nullptr || own_counts_.contains("steps");
-    require_length(record, "steps", options_.steps, exact ? 0 : format->unseen_steps);
+    const bool exact = reader == nullptr || own_counts_.contains("steps");
+    require_length(record, "steps", options_.steps, exact ? 0 : reader->unseen_steps);
     apply_options(record);
     return record;
   }
@@ -130,9 +129,7 @@ class Importer {
   }
 
   void read_trouble(const Line& line) {
-    if (std::ranges::any_of(kCrashMarks, [&](const char* mark) { return line.has(mark); })) {
-      crash_line_ = line.number;
-    }
+    if (reports_crash(line)) crash_line_ = line.number;
     if (nan_line_ > 0 || !line.has("nan")) return;
     for (Scan loss = line.after("loss"); loss; loss.after("loss")) {
       const std::string text = Scan(loss).skip(" \t'\":=").until(" \t");
@@ -140,34 +137,19 @@ class Importer {
     }
   }
 
-  // Null if the log is in none of them, or only the user's patterns read it.
-  [[nodiscard]] LogFormat* choose_format() const {
-    LogFormat* best = nullptr;
-    for (const auto& format : formats_) {
-      if (best == nullptr || format->evidence > best->evidence) best = format.get();
-    }
-    if (best == nullptr || !options_.format.empty()) return best;
-    const bool hints_suffice = options_.patterns.empty();
-    if (best->evidence <= (hints_suffice ? Evidence::kNone : Evidence::kHint)) return nullptr;
-    for (const auto& other : formats_) {
-      if (other.get() != best && other->evidence == Evidence::kOwnLines) {
-        throw InputError("{}: line {} is in the {} format and line {} in {}; choose with --format",
-                         name_, best->last_line, best->name, other->last_line, other->name);
-      }
-    }
-    return best;
+  [[nodiscard]] FormatReader* choose_format() const {
+    return formats_.choose(!options_.patterns.empty());
   }
 
-  Record from_lines(LogFormat* format) const {
+  Record from_lines(FormatReader* reader) const {
     Record record{.status = Status::kOk};
-    record.workload = {{"engine", format != nullptr ? format->name : "custom"},
+    record.workload = {{"engine", reader != nullptr ? reader->format.name : "custom"},
                        {"model", kUnknownModel}};
-    if (format != nullptr) {
-      if (!format->error.empty()) throw InputError("{}", format->error);
-      format->summarise();
-      record.workload.update(format->record.workload);
-      format->record.workload = record.workload;
-      record = format->record;
+    if (reader != nullptr) {
+      reader->summarise(options_.workload);
+      record.workload.update(reader->record.workload);
+      reader->record.workload = record.workload;
+      record = reader->record;
     }
     if (opening_) take_opening(*opening_, record);
     record.metrics.update(own_counts_);
@@ -175,7 +157,7 @@ class Importer {
     if (nan_line_ > 0 && record.status == Status::kOk) {
       record.invalidate("non_finite_loss", fmt::format("line {}: the loss is nan", nan_line_));
     }
-    judge_ending(format, record);
+    judge_ending(reader, record);
     return record;
   }
 
@@ -188,35 +170,33 @@ class Importer {
     record = std::move(opening);
   }
 
-  void judge_ending(const LogFormat* format, Record& record) const {
-    const bool seen = format != nullptr && format->evidence != Evidence::kNone;
+  void judge_ending(const FormatReader* reader, Record& record) const {
+    const bool seen = reader != nullptr && reader->evidence != Evidence::kNone;
     if (opening_) {
       if (closed_as_ == "ok") return;
       record.invalidate(closed_as_.empty() ? "log_incomplete" : "run_unsound",
                         closed_as_.empty() ? "the log stops before its closing line"
                                            : "the run closed its log as " + closed_as_);
-    } else if (seen && format->last_line == cut_line_) {
+    } else if (seen && reader->last_match == cut_line_) {
       record.invalidate("log_incomplete", cut_short_message(cut_line_));
-    } else if (seen && !format->finished) {
-      record.invalidate("log_incomplete",
-                        fmt::format("the log stops at line {}, before the {} format's '{}' line",
-                                    format->last_line, format->name, format->closing));
+    } else if (const std::string why = seen ? reader->why_incomplete() : ""; !why.empty()) {
+      record.invalidate("log_incomplete", why);
     }
-    const int64_t last_figure = std::max(last_match_line_, seen ? format->last_line : 0);
+    const int64_t last_figure = std::max(last_match_line_, seen ? reader->last_line : 0);
     if (crash_line_ <= last_figure) return;
     const std::string message = fmt::format("line {}: the job crashed", crash_line_);
-    if (seen && format->finished && !format->repeats) {
+    if (seen && reader->closed) {
       record.warn("crash", message + " after its last result");
     } else {
       record.invalidate("crash", message);
     }
   }
 
-  [[noreturn]] void refuse_as_empty(const LogFormat* format) const {
+  [[noreturn]] void refuse_as_empty(const FormatReader* reader) const {
     if (!options_.patterns.empty()) throw InputError("{}: no line matches any --metric", name_);
     Strings names = import_formats();
     std::erase(names, "custom");
-    if (format != nullptr) names = {format->name};
+    if (reader != nullptr) names = {reader->format.name};
     if (!options_.format.empty()) names = {options_.format};
     throw InputError("{}: no results found (tried {}); read other logs with --metric NAME=REGEX",
                      name_, join(names));
@@ -254,7 +234,7 @@ class Importer {
 
   std::string name_;
   const ImportOptions& options_;
-  LogFormats formats_;
+  logs::FormatRecogniser formats_;
   Record matches_;  // What the user's patterns found.
   std::optional<Record> own_record_;
   std::optional<Record> opening_;
@@ -271,7 +251,7 @@ class Importer {
 
 Strings import_formats() {
   Strings names;
-  for (const auto& format : all_formats()) names.push_back(format->name);
+  for (const logs::Format& format : logs::log_formats()) names.push_back(format.name);
   names.insert(names.end(), {"trainbench", "custom"});
   return names;
 }

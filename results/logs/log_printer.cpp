@@ -6,7 +6,6 @@
 
 #include "base/text/console.h"
 #include "base/text/time.h"
-#include "results/logs/format.h"
 
 namespace trainbench {
 namespace {

@@ -5,12 +5,17 @@
 #include <cstdio>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/formats/json.h"
 #include "base/text/text.h"
 #include "results/record/record.h"
 
 namespace trainbench {
+
+// The lines with which `run --log-format` opens and closes a log, whatever its format.
+inline constexpr std::string_view kOpeningMark = "trainbench log opens: ";
+inline constexpr std::string_view kClosingMark = "trainbench log closes: ";
 
 // Call it on rank 0 alone, in the order of the methods below. Counts and rates are the whole job's.
 class LogPrinter {

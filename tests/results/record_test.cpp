@@ -4,7 +4,7 @@
 
 #include "base/system/files.h"
 #include "base/text/time.h"
-#include "results/logs/format.h"
+#include "results/logs/reader/running_median.h"
 #include "results/record/container_image.h"
 #include "tests/support/scratch.h"
 

@@ -82,7 +82,7 @@ def test_a_log_without_its_last_line_is_invalid(name):
     [
         (LOGS["tf"].replace("7.800", "nan"), [], "line 12: train_loss is nan"),
         (LOGS["pytorch"].replace("1.200000", "inf"), [], "train_loss is inf"),
-        (LOGS["keras"].replace("0.2400", "nan"), [], "line 2: the loss is nan"),
+        (LOGS["keras"].replace("0.2400", "nan"), [], "line 2: train_loss is nan"),
         (LOGS["huggingface"].replace("0.6", "nan"), [], "the loss is nan"),
         ("loss=NaN, rate 5\n", ["--metric", r"rate=rate (\S+)"], "the loss is nan"),
         ("{'train_runtime': 15", [], "cut short"),
