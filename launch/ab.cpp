@@ -45,7 +45,9 @@ class Experiment {
     if (done == 0) {
       report.add_problem(Verdict::kInconclusive, "ab", "interrupted before one pair was complete");
     } else {
-      report = compare(sides_[0].results, sides_[1].results, options_.comparing, expectations);
+      CompareOptions comparing = options_.comparing;
+      comparing.are_fresh = true;
+      report = compare(sides_[0].results, sides_[1].results, comparing, expectations);
       report.command = "ab";
     }
     for (Finding& finding : report.findings) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -36,6 +37,28 @@ std::vector<RunGroup> configurations(const RunGroup& all) {
   return groups;
 }
 
+// Two different runs may have equal figures, but not equal start times too.
+std::string identity_of_run(const Record& run) {
+  std::error_code ignored;
+  if (!run.started_at) return std::filesystem::weakly_canonical(run.source, ignored);
+  Record bare = run;  // A set keeps these for some of its records only.
+  bare.ranks.clear();
+  bare.hosts.clear();
+  bare.tuning = Fields();
+  return to_json_text(bare, -1);
+}
+
+// A run of the baseline and its copy in the candidate; null if there is none.
+std::pair<const Record*, const Record*> shared_run(const RunGroup& all) {
+  std::map<std::string, const Record*> baseline;
+  for (const Record* run : all.baseline) baseline.emplace(identity_of_run(*run), run);
+  for (const Record* run : all.runs) {
+    const auto found = baseline.find(identity_of_run(*run));
+    if (found != baseline.end()) return {found->second, run};
+  }
+  return {};
+}
+
 // The test is paired if every run has a partner, except at most one that an interruption left over.
 Samples samples_of(const RunGroup& group, const std::string& metric) {
   RunGroup matched;
@@ -59,7 +82,8 @@ class Comparer {
   Report run(const RecordSet& baseline, const RecordSet& candidate) && {
     RunGroup all{.baseline = usable_baseline(baseline)};
     all.runs = usable_candidate(candidate);
-    if (is_one_sided(all)) return std::move(report_);
+    if (is_one_sided(all) || (!options_.are_fresh && refuse_shared_runs(all)))
+      return std::move(report_);
     const std::vector<RunGroup> groups = configurations(all);
     if (std::ranges::all_of(groups, is_one_sided)) {
       refuse(all);
@@ -67,12 +91,29 @@ class Comparer {
     }
     for (const RunGroup& group : groups) plan(group);
     report_unused_metrics();
+    return std::move(*this).judge_planned(groups);
+  }
+
+  Report run(const std::vector<RunGroup>& groups) && {
+    for (const RunGroup& group : groups) {
+      const auto differences = work_differences(group.baseline, group.runs);
+      if (is_one_sided(group) || differences.empty()) {
+        plan(group);
+      } else {
+        report_.add_problem(Verdict::kInconclusive, group.name,
+                            "the two sides did different work: " + summary_of(differences));
+      }
+    }
+    return std::move(*this).judge_planned(groups);
+  }
+
+ private:
+  Report judge_planned(const std::vector<RunGroup>& groups) && {
     for (const auto& [group, metric] : planned_) judge(group, metric);
     add_sections(groups);
     return std::move(report_);
   }
 
- private:
   Runs usable_baseline(const RecordSet& set) {
     Runs runs;
     bool broken = false;
@@ -115,6 +156,24 @@ class Comparer {
     expectations_.report_absent(set.absent, report_);
     expectations_.report_unmet(runs, report_);
     return runs;
+  }
+
+  // A run on both sides pulls the ratio towards 1, which passes.
+  bool refuse_shared_runs(const RunGroup& all) {
+    const auto [baseline, candidate] = shared_run(all);
+    if (baseline != nullptr) {
+      report_.add_problem(
+          Verdict::kError, "input",
+          "the two sides share runs: " +
+              (baseline->source == candidate->source
+                   ? baseline->source + " is on both"
+                   : fmt::format("{} is the same run as {}", candidate->source, baseline->source)));
+    } else if (std::ranges::equal(all.baseline, all.runs, {}, &Record::metrics, &Record::metrics) &&
+               configuration_differences(all.baseline, all.runs).empty()) {
+      report_.notes.emplace_back(
+          "the two sides have exactly the same figures, so one may be a copy of the other");
+    }
+    return baseline != nullptr;
   }
 
   void refuse(const RunGroup& all) {
@@ -176,9 +235,6 @@ class Comparer {
       if (count_distinct(build_name, *side) == 1) continue;
       report_.notes.push_back(fmt::format("{}: the {} mixes runs of several builds", group.name,
                                           side == &group.baseline ? "baseline" : "candidate"));
-    }
-    if (group.baseline.front()->source == group.runs.front()->source) {
-      report_.notes.push_back(group.baseline.front()->source + " is on both sides");
     }
   }
 
@@ -255,7 +311,9 @@ class Comparer {
                  {"detectable_ratio", or_null(result.detectable)},
                  {"more_runs", or_null(result.more_runs)}});
     explain_phase(group.baseline, group.runs, finding);
-    const auto differences = environment_differences(group.baseline, group.runs);
+    auto differences = configuration_differences(group.baseline, group.runs);
+    std::ranges::move(environment_differences(group.baseline, group.runs),
+                      std::back_inserter(differences));
     finding.add({{"differences", differences}});
     for (const Difference& difference : differences) finding.details.push_back(difference.text());
     if (differences.empty() && options_.min_speedup && result.verdict != Verdict::kPass) {
@@ -300,6 +358,10 @@ Report empty_compare_report() {
 Report compare(const RecordSet& baseline, const RecordSet& candidate, const CompareOptions& options,
                const Expectations& expectations) {
   return Comparer(options, expectations).run(baseline, candidate);
+}
+
+Report compare_groups(const std::vector<RunGroup>& groups, const CompareOptions& options) {
+  return Comparer(options, {}).run(groups);
 }
 
 }  // namespace trainbench

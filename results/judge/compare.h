@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "results/record/configuration.h"
 #include "results/record/metrics.h"
 #include "results/record/store.h"
 #include "results/report/expectations.h"
@@ -16,6 +17,7 @@ struct CompareOptions {
   double tolerance = 0.02;
   std::optional<double> min_speedup;  // Replaces the tolerance.
   std::optional<double> noise;
+  bool are_fresh = false;  // Each run was launched for this comparison, so none can be a copy.
 };
 
 Report empty_compare_report();
@@ -23,5 +25,8 @@ Report empty_compare_report();
 // The expectations are for the candidate: a baseline may be of any age.
 Report compare(const RecordSet& baseline, const RecordSet& candidate, const CompareOptions& options,
                const Expectations& expectations);
+
+// For sound runs whose sides the caller has matched, whatever their device and hardware.
+Report compare_groups(const std::vector<RunGroup>& groups, const CompareOptions& options);
 
 }  // namespace trainbench

@@ -138,6 +138,15 @@ std::vector<Difference> configuration_differences(const Runs& before, const Runs
   return differences_in({"workload", "hardware"}, before, after);
 }
 
+std::vector<Difference> work_differences(const Runs& before, const Runs& after) {
+  std::vector<Difference> differences = differences_in({"workload"}, before, after);
+  std::erase_if(differences, [](const Difference& difference) {
+    return !includes({"engine", "revision", "model", "mode", "data", "image_size"},
+                     difference.field.substr(difference.field.find('.') + 1));
+  });
+  return differences;
+}
+
 std::vector<Difference> environment_differences(const Runs& before, const Runs& after) {
   std::vector<Difference> differences = differences_in(
       {"build", "libraries", "library_paths", "settings", "environment"}, before, after);

@@ -38,6 +38,8 @@ std::string summary_of(const std::vector<Difference>& differences);
 
 // Each lists the fields whose values differ between two groups of runs.
 std::vector<Difference> configuration_differences(const Runs& before, const Runs& after);
+// Those of them that change what a figure counts, so that the figures cannot be compared at all.
+std::vector<Difference> work_differences(const Runs& before, const Runs& after);
 // Build, libraries and their paths, settings, environment (the transport is there) and hosts.
 std::vector<Difference> environment_differences(const Runs& before, const Runs& after);
 

@@ -1,5 +1,7 @@
+import json
 import math
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -107,8 +109,8 @@ def test_many_configurations_make_a_failure_harder():
 
 
 def test_copies_of_a_run_are_one_sample():
-    for folder in "ab":
-        side(folder, [1000], started_at="2026-03-01T02:00:00Z")
+    for hour, folder in enumerate("ab"):
+        side(folder, [1000], started_at=f"2026-03-01T0{hour}:00:00Z")
         shutil.copy(f"{folder}/run0.json", f"{folder}/copy.json")
     assert "read already" in compared(status=4)["notes"][0]
 
@@ -214,3 +216,24 @@ def test_a_phase_that_one_configuration_lacks_is_no_fault():
         side(folder, STEADY, metrics={"allreduce_ms": 5})
         side(folder, STEADY, name="alone", workload={"ranks": 1}, metrics={"allreduce_ms": 0})
     compared("--metric", "allreduce_ms")
+
+
+@pytest.mark.parametrize("candidate", ["a", "./a", "link", "copy", "mixed", "one.jsonl"])
+def test_sides_that_share_a_run_are_refused(candidate):
+    runs = [record(rate, started_at=f"2020-01-01T0{i}:00:00Z") for i, rate in enumerate(STEADY)]
+    for i, run in enumerate(runs):
+        write(f"a/{i}.json", run)
+    Path("link").symlink_to("a")
+    shutil.copytree("a", "copy")
+    side("mixed", STEADY)
+    write("mixed/old.json", runs[2])
+    write("one.jsonl", "\n".join(map(json.dumps, runs)))
+    assert "the two sides share runs" in refusal("compare", "a", candidate)
+
+
+def test_undated_runs_are_known_by_their_files():
+    side("a", STEADY)
+    Path("link").symlink_to("a")
+    assert "the two sides share runs" in refusal("compare", "a", "link")
+    side("b", STEADY)
+    assert "one may be a copy" in compared()["notes"][0]
