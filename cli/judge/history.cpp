@@ -1,6 +1,8 @@
 // `trainbench history`, and its decisions: accept, pin and retire.
 #include "results/judge/history/history.h"
 
+#include <map>
+
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/judge/judging.h"
@@ -15,6 +17,7 @@ struct HistoryCommandOptions {
   std::string folder;
   HistoryOptions history;
   DecisionRequest request;
+  Strings series;
   JudgingOptions judging;
 };
 
@@ -33,12 +36,21 @@ std::string store(const Decision& decision, const std::string& place) {
 
 int record_decision(const HistoryCommandOptions& options) {
   const Archive archive({options.folder});
-  const Decision decision = decide(archive.load(), options.request, options.history);
-  const std::string path = store(decision, options.folder);
-  print_output(printable(fmt::format("{} {}, runs from {} through {}: recorded in {}",
-                                     decision.kind, decision.series, format_time(decision.from),
-                                     format_time(decision.through), path)) +
-               "\n");
+  const RecordSet set = archive.load();
+  std::map<std::string, Decision> decisions;  // None is stored if one is refused.
+  for (const std::string& series : options.series) {
+    DecisionRequest request = options.request;
+    request.series = series;
+    const Decision decision = decide(set, request, options.history);
+    decisions[decision.series] = decision;
+  }
+  for (const auto& [id, decision] : decisions) {
+    const std::string path = store(decision, options.folder);
+    print_output(
+        printable(fmt::format("{} {}, runs from {} through {}: recorded in {}", decision.kind, id,
+                              format_time(decision.from), format_time(decision.through), path)) +
+        "\n");
+  }
   return 0;
 }
 
@@ -51,7 +63,7 @@ Command decision_command(const std::string& kind, const char* summary, const cha
   DecisionRequest& request = options.request;
   request.kind = kind;
   command.text("DIR", "DIR", options.folder, kFolderHelp);
-  command.text("--series", "ID", request.series, "As `history DIR` lists it").required = true;
+  command.texts("--series", "ID", options.series, "As `history DIR` lists it").required = true;
   command.text("--reason", "TEXT", request.reason, "Kept with the decision").required = true;
   if (kind != "retire") {
     command.value("--through", "TIME", request.through, read_time,

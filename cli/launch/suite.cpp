@@ -51,6 +51,7 @@ void declare_identity(Command& command, SuiteCommandOptions& options) {
     }
   };
   command.each("--image", "[NAME=]REF", "In place of the suite's images", add_image);
+  command.text("--baseline", "NAME", changes.baseline, "The image to judge the others against");
   Command run("run", "", "");
   options.identity.declare(run);
   for (const Option& option : run.options) {

@@ -45,13 +45,15 @@ bool missed_own_target(const Record& record) {
 
 class Execution {
  public:
-  Execution(const Suite& suite, const Night& night, const PlannedRun& run, Supervisor& supervisor)
+  Execution(const Suite& suite, const Night& night, const PlannedRun& run, Supervisor& supervisor,
+            std::optional<double> max_age_seconds)
       : night_(night),
         run_(run),
         entry_(*run.entry),
         files_(night.files_of(run)),
         commands_(commands_for(suite, run, files_)),
-        supervisor_(supervisor) {}
+        supervisor_(supervisor),
+        max_age_seconds_(max_age_seconds) {}
 
   std::optional<Record> execute() && {
     const int restarts = set_earlier_attempt_aside();
@@ -197,12 +199,27 @@ class Execution {
     }
   }
 
+  // A command may print an earlier run's log. The stamps in one may be in any time zone.
+  void check_log_date(Record& record, double started_at) const {
+    constexpr double kWidestZoneSeconds = 14 * 3600;
+    if (!record.started_at) return;
+    const double age = started_at - *record.started_at;
+    const std::string message =
+        fmt::format("its log dates from {}, {} before it was launched",
+                    format_time(*record.started_at), format_duration(std::max(age, 0.0)));
+    if (max_age_seconds_ && age > *max_age_seconds_) {
+      record.invalidate("stale_record", fmt::format("the run is stale: {}, and --max-age is {}",
+                                                    message, format_duration(*max_age_seconds_)));
+    } else if (!max_age_seconds_ && age > kWidestZoneSeconds + kClockSkewSeconds) {
+      record.warn("old_log", message + "; --max-age would refuse it");
+    }
+  }
+
   void check_date(Record& record, double started_at) const {
-    // The dates in another program's log may be in any time zone.
     const std::string engine = text_of(record.workload, "engine");
-    if (!entry_.command.empty() && engine != "trainbench" && includes(import_formats(), engine))
-      return;
-    if (!record.started_at && entry_.command.empty()) {
+    if (!entry_.command.empty() && engine != "trainbench" && includes(import_formats(), engine)) {
+      check_log_date(record, started_at);
+    } else if (!record.started_at && entry_.command.empty()) {
       record.invalidate("stale_record", "its record has no date, so it may be an earlier run's");
     } else if (record.started_at && *record.started_at < started_at - kClockSkewSeconds) {
       record.invalidate("stale_record",
@@ -216,6 +233,7 @@ class Execution {
     std::erase(series, "");
     record.series = join(series);
     record.group = night_.group();
+    if (!entry_.baseline.empty()) record.pair = fmt::format("{}-{:02}", record.group, run_.repeat);
     record.log = files_.log.filename();
     record.source = night_.folder() / files_.record.filename();
     RecordOutput(files_.record).write(record);
@@ -227,6 +245,7 @@ class Execution {
   RunFiles files_;
   RunCommands commands_;
   Supervisor& supervisor_;
+  std::optional<double> max_age_seconds_;
   Exit exit_;
   std::string last_line_;
 };
@@ -250,8 +269,8 @@ std::optional<Record> stored_record(const Night& night, const PlannedRun& run) {
 }
 
 std::optional<Record> execute(const Suite& suite, const Night& night, const PlannedRun& run,
-                              Supervisor& supervisor) {
-  return Execution(suite, night, run, supervisor).execute();
+                              Supervisor& supervisor, std::optional<double> max_age_seconds) {
+  return Execution(suite, night, run, supervisor, max_age_seconds).execute();
 }
 
 }  // namespace trainbench

@@ -13,6 +13,6 @@ std::optional<Record> stored_record(const Night& night, const PlannedRun& run);
 
 // Empty if it was interrupted; then only the log is kept.
 std::optional<Record> execute(const Suite& suite, const Night& night, const PlannedRun& run,
-                              Supervisor& supervisor);
+                              Supervisor& supervisor, std::optional<double> max_age_seconds);
 
 }  // namespace trainbench

@@ -10,8 +10,11 @@ namespace trainbench {
 namespace {
 
 std::shared_ptr<JsonOut> suite_members(JsonOut members, const JsonOut& entries,
-                                       const JsonOut& series) {
-  members.update({{"entries", entries}, {"series", series}, {"scaling", JsonOut::array()}});
+                                       const JsonOut& series, const JsonOut& comparisons) {
+  members.update({{"entries", entries},
+                  {"series", series},
+                  {"scaling", JsonOut::array()},
+                  {"comparisons", comparisons}});
   return std::make_shared<JsonOut>(std::move(members));
 }
 
@@ -27,6 +30,13 @@ class NightJudge {
   Report run(const HistoryOptions& history, RecordSet archive) && {
     for (size_t i = 0; i < results_.size(); ++i) judge_run(i);
     judge_series(history, std::move(archive));
+    for (const auto& [run, verdict] : judge_images(results_, history, report_, shown_ratios_)) {
+      for (size_t i = 0; i < results_.size(); ++i) {
+        const PlannedRun& other = *results_[i].run;
+        if (other.configuration() == run->configuration())
+          verdicts_[i] = worst(verdicts_[i], verdict);
+      }
+    }
     judge_scaling(results_, report_);
     expectations_.report_unmet(records_, report_);
     if (report_.findings.empty()) {
@@ -49,6 +59,11 @@ class NightJudge {
   [[nodiscard]] bool has_limits(size_t index) const {
     const auto& [run, record] = results_[index];
     return !run->entry->thresholds.empty() || is_gated(*record, {});
+  }
+
+  // Whether it can pass while it has no history.
+  [[nodiscard]] bool is_judged_tonight(size_t index) const {
+    return has_limits(index) || !results_[index].run->entry->baseline.empty();
   }
 
   void judge_run(size_t index) {
@@ -104,6 +119,10 @@ class NightJudge {
   void judge_series(const HistoryOptions& options, RecordSet archive) {
     std::optional<double> last;
     for (const Record* record : records_) last = std::max(last, record->started_at);
+    for (const Record& record : archive.records) {
+      if (const std::string fault = expectations_.misdating(record); !fault.empty())
+        report_.notes.push_back(fmt::format("left out {}: {}", record.source, fault));
+    }
     std::erase_if(archive.records, [&](const Record& record) {
       return record.group == options.group || record.started_at > last;
     });
@@ -147,15 +166,16 @@ class NightJudge {
     }
     const PlannedRun& run = *results_[members.front()].run;
     finding.subject = run.configuration();
-    if (finding.verdict == Verdict::kInconclusive && has_limits(members.front())) {
+    const bool is_young =
+        finding.verdict == Verdict::kInconclusive && finding.data->value("comparable", true);
+    if (is_young && is_judged_tonight(members.front())) {
       for (const std::string& detail : finding.details)
         report_.notes.push_back(finding.subject + ": " + detail);
       finding.add({{"verdict", "skipped"}, {"reason", finding.reason}});
       young_series_.push_back(*finding.data);
       return;
     }
-    if (finding.verdict == Verdict::kInconclusive)
-      finding.reason += ", and the suite gives it no 'thresholds'";
+    if (is_young) finding.reason += ", and the suite gives it no 'thresholds'";
     finding.cells.resize(4);  // The value, baseline, limit and change.
     finding.cells.emplace_back("history");
     finding.list = "series";
@@ -185,8 +205,8 @@ class NightJudge {
       grid.rows.push_back({run->label(), verdict, status, record ? record->log : ""});
     }
     report_.sections.push_back({"Runs", {grid}});
-    report_.more =
-        suite_members({{"suite", suite_.name}, {"group", group}}, entries, young_series_);
+    report_.more = suite_members({{"suite", suite_.name}, {"group", group}}, entries, young_series_,
+                                 shown_ratios_);
   }
 
   const Suite& suite_;
@@ -195,6 +215,7 @@ class NightJudge {
   Runs records_;
   std::vector<Verdict> verdicts_;  // Of each result.
   JsonOut young_series_ = JsonOut::array();
+  JsonOut shown_ratios_ = JsonOut::array();
   Report report_ = empty_suite_report();
 };
 
@@ -205,7 +226,7 @@ Report empty_suite_report() {
           .list_name = "checks",
           .subject_heading = "run",
           .columns = {"value", "baseline", "limit", "change", "judged by"},
-          .more = suite_members({}, JsonOut::array(), JsonOut::array())};
+          .more = suite_members({}, JsonOut::array(), JsonOut::array(), JsonOut::array())};
 }
 
 Report judge_night(const Suite& suite, const SuiteResults& results, const HistoryOptions& history,

@@ -1,4 +1,4 @@
-// Judges a night by its thresholds, its history and its scaling, in one report.
+// Judges a night by its thresholds, its history, its baseline image and its scaling, in one report.
 #pragma once
 
 #include <optional>
@@ -22,6 +22,12 @@ Report empty_suite_report();
 // `archive` holds the earlier nights, and may hold this one, whose group `history` names.
 Report judge_night(const Suite& suite, const SuiteResults& results, const HistoryOptions& history,
                    RecordSet archive, const Expectations& expectations);
+
+// Adds a finding for each image that has a baseline, and returns its verdict with the image's first
+// run. Where no baseline is named, the ratio is only shown, and is added to the list `shown`.
+std::vector<std::pair<const PlannedRun*, Verdict>> judge_images(const SuiteResults& results,
+                                                                const HistoryOptions& history,
+                                                                Report& report, JsonOut& shown);
 
 // Adds a finding for each configuration that ran on several nodes and on one.
 void judge_scaling(const SuiteResults& results, Report& report);

@@ -17,7 +17,8 @@ std::string progress_line(const PlannedRun& run, const Plan& plan, const std::st
   return fmt::format("{}/{} {}: {}", run.number, plan.size(), run.label(), text);
 }
 
-SuiteResults run_all(const Suite& suite, const Plan& plan, const Night& night) {
+SuiteResults run_all(const Suite& suite, const Plan& plan, const Night& night,
+                     const Expectations& expectations) {
   Supervisor supervisor;
   SuiteResults results;
   for (const PlannedRun& run : plan) {
@@ -33,7 +34,7 @@ SuiteResults run_all(const Suite& suite, const Plan& plan, const Night& night) {
     } else if (!supervisor.interrupted()) {
       tell("running");
       const double start = now_seconds();
-      record = execute(suite, night, run, supervisor);
+      record = execute(suite, night, run, supervisor, expectations.max_age_seconds);
       tell(fmt::format("{} ({})", record ? outcome_of(*record) : "interrupted",
                        format_duration(now_seconds() - start)));
     }
@@ -97,7 +98,7 @@ Report run_suite(const Suite& suite, const Plan& plan, const NightOptions& optio
   Night night(options.results, suite.name);
   night.begin(suite, plan, options.resume);
   print_diagnostic("suite", "records, logs and the report go to " + night.folder().string());
-  const SuiteResults results = run_all(suite, plan, night);
+  const SuiteResults results = run_all(suite, plan, night, expectations);
   const bool is_complete = std::ranges::all_of(results, [](const SuiteResult& result) {
     return result.record || !result.run->skipped.empty();
   });

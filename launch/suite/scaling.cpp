@@ -15,8 +15,7 @@ Runs repeats_of(const PlannedRun& run, int nodes, const SuiteResults& results) {
   Runs runs;
   for (const SuiteResult& result : results) {
     const PlannedRun& other = *result.run;
-    if (result.is_sound() && other.entry == run.entry && other.nodes == nodes &&
-        other.model == run.model && other.precision == run.precision &&
+    if (result.is_sound() && other.does_work_of(run) && other.nodes == nodes &&
         other.image.name == run.image.name) {
       runs.push_back(&*result.record);
     }

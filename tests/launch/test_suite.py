@@ -2,7 +2,7 @@
 
 import json
 import xml.etree.ElementTree as ElementTree
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -10,9 +10,11 @@ import pytest
 from support.program import record, trainbench, verdict, write
 from support.runs import MPIRUN, idx_folder
 from support.suites import (
+    RATED,
     TINY,
     a_day_passes,
     night,
+    nights_at,
     prints,
     reasons,
     records,
@@ -102,6 +104,22 @@ def test_an_earlier_runs_record_is_stale():
     night()
 
 
+def test_an_earlier_runs_log_is_stale():
+    def stamp(hours_ago):
+        time = datetime.now(UTC) - timedelta(hours=hours_ago)
+        write("train.log", f"{time:%Y-%m-%dT%H:%M:%SZ} total images/sec: 500\n")
+
+    suite({"name": "x", "command": "false; cat train.log"})
+    for hours in (24, 50000):
+        stamp(hours)
+        assert "the run is stale: its log dates" in reasons(night("--max-age", "20h", status=3))
+        assert "[old_log]" in night()["notes"][0]
+    for hours in (9, 0, -9):  # A fresh log from another time zone.
+        stamp(hours)
+        night("--max-age", "20h")
+        assert records(night())[0].get("problems", []) == []
+
+
 def test_skipping_by_version():
     images = {"old": "a/pytorch:1.13.1", "new": "a/pytorch:2.6.0"}
     command = f"echo {{image}} >> ran; {prints(500)}"
@@ -153,17 +171,6 @@ def test_scaling_efficiency():
     assert "must be at least 80.0%" in night(status=1)["scaling"][0]["reason"]
 
 
-def nights_at(*rates, status=0, wait=a_day_passes):
-    for rate in rates:
-        wait()
-        write("rate", str(rate))
-        result = night(status=status)
-    return result
-
-
-RATED = {"name": "x", "command": prints("$(cat rate)")}
-
-
 def test_a_young_series_is_judged_by_thresholds_alone_and_a_grown_one_by_history_too():
     suite(RATED)
     [series] = nights_at(1000, 500)["series"]
@@ -187,7 +194,9 @@ def test_max_slowdown_fails_a_drop_until_it_is_fixed(wait):
     assert verdict("history", "results", "--max-slowdown", "30%", status=1)["series"][0][
         "baseline"
     ] == pytest.approx(series["baseline"])
-    nights_at(1000, wait=wait)
+    wait()
+    write("rate", "1000")
+    night("--commit", "the fix")
 
 
 def test_accepting_a_drop_moves_the_maximum_slowdown():

@@ -253,3 +253,16 @@ def test_a_record_from_the_future_cannot_stand_for_tonight(changes):
     assert "in the future" in result.stdout
     Nights(first=12).add(500)
     assert trainbench("history", "h", status=None).returncode in (1, 3)
+
+
+def test_a_pass_states_the_smallest_drop_that_it_could_have_seen():
+    nights = Nights()
+    for rate in [950, 1050] * 10:
+        nights.add(rate)
+    nights.add(905)
+    [series] = judged()
+    assert series["smallest_drop"] == pytest.approx(1 - series["limit"] / series["baseline"])
+    assert series["smallest_drop"] == pytest.approx(0.125, abs=0.01)
+    expected = f"could not have seen a drop of less than {series['smallest_drop']:.1%}"
+    assert expected in trainbench("history", "h").stdout
+    assert judged("--max-slowdown", "11%")[0]["smallest_drop"] == pytest.approx(0.11)

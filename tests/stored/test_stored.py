@@ -256,8 +256,8 @@ def test_a_stored_night_keeps_its_runs_and_series():
     assert found[pin["series"]]["decisions"][0]["reason"] == "first night"
 
 
-@pytest.mark.parametrize(("rate", "status"), [(460, 0), (440, 1)])
-def test_a_stored_night_is_the_baseline_of_the_next(rate, status, monkeypatch):
+@pytest.mark.parametrize(("rate", "judged", "status"), [(460, "pass", 4), (440, "fail", 1)])
+def test_a_stored_night_is_the_baseline_of_the_next(rate, judged, status, monkeypatch):
     """The stored night's script ran at 500 images/s, and the suite allows a drop of 10%."""
     for path in Path("nights").glob("2*/2*.json"):  # Whatever today's date is, it was earlier.
         write(path, {**stored_record(path), "started_at": "2020-01-01T00:00:00Z"})
@@ -266,7 +266,10 @@ def test_a_stored_night_is_the_baseline_of_the_next(rate, status, monkeypatch):
     result = verdict("suite", "suites/own.jsonc", "--output=nights", status=status)
     assert [check["limit"] for check in result["checks"]] == [0, 0]
     [script] = [series for series in result["series"] if "script" in series["name"]]
-    assert script["nights"] == 2
+    assert (script["nights"], script["verdict"]) == (2, judged)
+    [native] = [series for series in result["series"] if series is not script]
+    assert "not compared" in native["reason"]
+    assert "workload.revision: 2 ->" in native["reason"]
 
 
 def test_the_state_of_an_interrupted_night_is_read():

@@ -40,12 +40,23 @@ def reasons(result):
 
 
 def a_day_passes(folder="results"):
-    """Dates every stored run a day earlier, and changes nothing else."""
+    """Dates every stored run and decision a day earlier, and changes nothing else."""
     for path in Path(folder).rglob("*.json"):
         stored = json.loads(path.read_text())
-        if "started_at" in stored:
-            earlier = datetime.fromisoformat(stored["started_at"]) - timedelta(days=1)
-            write(path, {**stored, "started_at": earlier.isoformat()})
+        for name in stored.keys() & {"started_at", "decided_at", "from", "through"}:
+            stored[name] = (datetime.fromisoformat(stored[name]) - timedelta(days=1)).isoformat()
+            write(path, stored)
+
+
+def nights_at(*rates, status=0, wait=a_day_passes):
+    for rate in rates:
+        wait()
+        write("rate", str(rate))
+        result = night(status=status)
+    return result
+
+
+RATED = {"name": "x", "command": prints("$(cat rate)")}
 
 
 def start(*options, file="suite.json", stdout=subprocess.PIPE, **popen):

@@ -136,6 +136,18 @@ Plan configurations_of(const SuiteEntry& entry) {
   return runs;
 }
 
+// Each configuration's images run back to back, and the order swaps at each repeat (AB, BA, AB...),
+// so that a drift in the machines favours none of them.
+Plan alternated(const Plan& runs, size_t images, int repeat) {
+  const size_t each = runs.size() / images;
+  Plan order;
+  for (size_t configuration = 0; configuration < each; ++configuration) {
+    for (size_t i = 0; i < images; ++i)
+      order.push_back(runs[(repeat % 2 == 1 ? i : images - 1 - i) * each + configuration]);
+  }
+  return order;
+}
+
 double size_of(const SuiteEntry& entry) {
   double size = entry.repeats;
   for (const size_t axis :
@@ -215,7 +227,8 @@ Plan plan_suite(const Suite& suite, const WordCheck& check) {
     }
     // Repeats go round the matrix, so that a drift in the machines falls on all of it alike.
     for (int repeat = 1; repeat <= entry.repeats; ++repeat) {
-      for (const PlannedRun& run : runs) {
+      for (const PlannedRun& run :
+           entry.baseline.empty() ? runs : alternated(runs, entry.images.size(), repeat)) {
         plan.push_back(run);
         plan.back().repeat = repeat;
         plan.back().number = plan.size();

@@ -20,6 +20,10 @@ struct PlannedRun {
   Fields build;         // What the image's name and the options say is being measured.
   std::string skipped;  // Why, if it is.
 
+  // Whether they are alike in all but their nodes, image and repeat.
+  [[nodiscard]] bool does_work_of(const PlannedRun& other) const {
+    return entry == other.entry && model == other.model && precision == other.precision;
+  }
   // "resnet50 fp16, 4 nodes, stable".
   [[nodiscard]] std::string configuration() const;
   // The same with the repeat: unique in the night.

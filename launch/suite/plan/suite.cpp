@@ -15,12 +15,13 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxFileBytes = size_t{1} << 20;
 constexpr int kMostNodes = 100000;
+constexpr int kRepeatsForBaseline = 6;  // As many as the pairs of `ab`.
 
 // What an entry can say, and the top of the file can say for every entry.
 Strings shared_keys(const Strings& more) {
   Strings keys = split(
       "models, precisions, nodes, images, repeats, timeout, versions, launcher, environment,"
-      "labels, instance_type, options, thresholds, min_efficiency",
+      "baseline, labels, instance_type, options, thresholds, min_efficiency",
       ',');
   append(keys, more);
   return keys;
@@ -97,6 +98,7 @@ void read_matrix(const SuiteValue& value, SuiteEntry& entry) {
   if (const auto models = value.find("models")) entry.models = plain_names(*models);
   if (const auto names = value.find("precisions")) entry.precisions = plain_names(*names);
   if (const auto images = value.find("images")) entry.images = read_images(*images);
+  if (const auto baseline = value.find("baseline")) entry.baseline = baseline->text();
   if (const auto repeats = value.find("repeats")) entry.repeats = repeats->count(kMostSuiteRuns);
   if (const auto nodes = value.find("nodes")) {
     entry.nodes.clear();
@@ -144,6 +146,22 @@ void read_shared(const SuiteValue& value, SuiteEntry& entry, Suite& suite) {
   }
 }
 
+void resolve_baseline(const SuiteValue& value, SuiteEntry& entry) {
+  // One that stands at the top need not reach every entry.
+  if (entry.images.size() < 2 && !value.find("baseline")) entry.baseline.clear();
+  if (entry.baseline.empty()) return;
+  if (entry.images.size() < 2) value.fail("a 'baseline' needs two or more 'images'");
+  Strings names;
+  for (const NamedImage& image : entry.images) {
+    names.push_back(image.name);
+    if (lower(image.name) != lower(entry.baseline) && image.reference != entry.baseline) continue;
+    entry.baseline = image.name;
+    return;
+  }
+  value.fail(
+      fmt::format("the baseline {} is none of the images: {}", quote(entry.baseline), join(names)));
+}
+
 void add_entry(const SuiteValue& value, SuiteEntry entry, const SuiteChanges& changes,
                Suite& suite) {
   if (entry.models.empty() && entry.command.empty()) {
@@ -162,6 +180,10 @@ void add_entry(const SuiteValue& value, SuiteEntry entry, const SuiteChanges& ch
     launcher.hostfile = fs::absolute(changes.hostfile);
   }
   if (!changes.images.empty()) entry.images = changes.images;
+  if (!changes.baseline.empty()) entry.baseline = changes.baseline;
+  suite.names_baseline = suite.names_baseline || !entry.baseline.empty();
+  resolve_baseline(value, entry);
+  if (entry.repeats == 0) entry.repeats = entry.baseline.empty() ? 1 : kRepeatsForBaseline;
   if (!changes.instance_type.empty()) entry.instance_type = changes.instance_type;
   entry.labels.update(changes.labels);
   append(entry.thresholds, changes.thresholds);
@@ -210,6 +232,11 @@ void require_effect(const Suite& suite, const SuiteChanges& changes) {
   };
   if (!changes.hostfile.empty() && count("mpirun") == 0) {
     throw InputError("--hostfile: no entry is launched by mpirun; add --launcher mpirun");
+  }
+  if (suite.names_baseline &&
+      std::ranges::count(suite.entries, "", &SuiteEntry::baseline) == std::ssize(suite.entries)) {
+    throw InputError("{}: a 'baseline' needs an entry with two or more 'images'",
+                     suite.file.string());
   }
   const bool changes_launcher =
       !changes.launcher_options.empty() || !includes({"", "local"}, changes.launcher);

@@ -27,7 +27,8 @@ struct SuiteEntry {
   Strings precisions;
   std::vector<int> nodes;
   std::vector<NamedImage> images;
-  int repeats = 1;
+  std::string baseline;  // The name of the image that the others are judged against, if any.
+  int repeats = 0;       // Never 0 in a loaded suite.
   double timeout_seconds = 45 * 60;
   std::optional<Specifier> versions;
   SuiteLauncher launcher;
@@ -49,11 +50,13 @@ struct Suite {
   std::vector<SuiteEntry> entries;
   std::map<std::string, Thresholds> tables;
   HistoryOptions history;
+  bool names_baseline = false;
 };
 
 // What the command line changes in every entry.
 struct SuiteChanges {
   std::vector<NamedImage> images;
+  std::string baseline;
   std::string launcher;
   Strings launcher_options;
   std::string hostfile;

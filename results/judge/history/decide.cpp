@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "results/judge/history/history.h"
+#include "results/judge/history/lineage.h"
 
 namespace trainbench {
 namespace {
@@ -18,7 +19,16 @@ const Series& find_series(const std::vector<Series>& all, const std::string& wan
       found.push_back(&series);
     }
   }
-  if (found.size() == 1) return *found.front();
+  // An entry's name stands for the newest of its series.
+  const auto newest = std::ranges::max_element(found, ran_before,
+                                               [](const Series* each) { return &each->newest(); });
+  if (newest != found.end()) {
+    const Lineage lineage = Lineages(all).of(**newest);
+    const auto is_its_past = [&](const Series* series) {
+      return series == *newest || std::ranges::count(lineage.others, series) > 0;
+    };
+    if (std::ranges::all_of(found, is_its_past)) return **newest;
+  }
   if (found.empty()) {
     const std::string hint = suggestion(wanted, ids);
     throw InputError("--series: there is no series {}{}", quote(wanted),

@@ -1,5 +1,6 @@
 #include "results/judge/history/explain.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/text/time.h"
@@ -9,7 +10,11 @@ namespace trainbench {
 
 std::string date_of(const Record& run) { return format_time(*run.started_at).substr(0, 10); }
 
-std::string failure_text(const Series& series, const Track& track, const std::string& place) {
+std::string accept_command(const std::string& place, const Strings& ids) {
+  return fmt::format("history accept {} --series {} --reason TEXT", place, join(ids, " --series "));
+}
+
+std::string failure_text(const Track& track) {
   const NightResult& result = track.result;
   const Baseline& baseline = *result.binding();
   std::string against = "the pinned level";
@@ -17,13 +22,20 @@ std::string failure_text(const Series& series, const Track& track, const std::st
     against = fmt::format("{} from {}", count_of(baseline.nights, "night"),
                           date_of(*track.nights[baseline.first_night].front()));
   }
-  return fmt::format(
-      "{} is {}, {} against {}, past the limit of {}{}; if that is meant: history accept {} "
-      "--series {} --reason TEXT",
-      track.metric.name, show_number(track.value_of(result.worst)),
-      show_change(track.value_of(result.worst - baseline.centre) - 1), against,
-      show_number(track.value_of(baseline.limit)), result.capped ? " (the maximum slowdown)" : "",
-      place, series.id);
+  return fmt::format("{} is {}, {} against {}, past the limit of {}{}", track.metric.name,
+                     show_number(track.value_of(result.worst)),
+                     show_change(track.value_of(result.worst - baseline.centre) - 1), against,
+                     show_number(track.value_of(baseline.limit)),
+                     result.capped ? " (the maximum slowdown)" : "");
+}
+
+std::string incomparable_text(const Record& before, const Record& after,
+                              const std::string& metric) {
+  const std::string text = "it was not compared with its earlier nights, ";
+  if (!has_positive(before, metric)) return text + "which have no " + metric;
+  return text + fmt::format("which did other work ({}); {} was {} on {}",
+                            summary_of(work_differences({&before}, {&after})), metric,
+                            show_number(*before.metrics.find(metric)), date_of(before));
 }
 
 std::string retry_text(const Track& track) {
@@ -39,11 +51,16 @@ void add_figures(const Track* tonight, Finding& finding) {
   std::optional<double> centre;
   std::optional<double> limit;
   std::optional<double> ratio;
+  std::optional<double> smallest_drop;
   if (tonight != nullptr) value = tonight->value_of(tonight->result.worst);
   if (baseline != nullptr) {
     centre = tonight->value_of(baseline->centre);
     limit = tonight->value_of(baseline->limit);
     ratio = *value / *centre;
+    smallest_drop = std::abs(*limit / *centre - 1);
+    finding.details.push_back(fmt::format(
+        "it could not have seen a {} of less than {:.1f}%",
+        tonight->metric.better == Better::kHigher ? "drop" : "rise", 100 * *smallest_drop));
   }
   for (const auto& number : {value, centre, limit})
     finding.cells.push_back(number ? show_number(*number) : "");
@@ -51,7 +68,8 @@ void add_figures(const Track* tonight, Finding& finding) {
   finding.add({{"value", or_null(value)},
                {"baseline", or_null(centre)},
                {"limit", or_null(limit)},
-               {"ratio", or_null(ratio)}});
+               {"ratio", or_null(ratio)},
+               {"smallest_drop", or_null(smallest_drop)}});
 }
 
 void to_json(JsonOut& json, const Change& change) {

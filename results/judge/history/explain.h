@@ -11,12 +11,19 @@ namespace trainbench {
 // "2026-03-01".
 std::string date_of(const Record& run);
 
-std::string failure_text(const Series& series, const Track& track, const std::string& place);
+// `place` is the folder, quoted for a shell.
+std::string accept_command(const std::string& place, const Strings& ids);
+
+std::string failure_text(const Track& track);
+
+// Why the entry's earlier runs say nothing about its newest.
+std::string incomparable_text(const Record& before, const Record& after, const std::string& metric);
 
 // For a track whose `retried` is not empty.
 std::string retry_text(const Track& track);
 
-// The value, baseline, limit and change, as cells and as data. `tonight` may be null.
+// The value, baseline, limit and change, as cells and as data, and the smallest drop that the limit
+// catches. `tonight` may be null.
 void add_figures(const Track* tonight, Finding& finding);
 
 void to_json(JsonOut& json, const Change& change);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "results/judge/history/explain.h"
+#include "results/judge/history/judgement.h"
 #include "results/report/sections.h"
 
 namespace trainbench {
@@ -17,22 +18,33 @@ class HistoryJudge {
  public:
   HistoryJudge(const RecordSet& set, const HistoryOptions& options,
                const Expectations& expectations)
-      : set_(set), options_(options), expectations_(expectations), all_(gather_series(set)) {
+      : set_(set),
+        options_(options),
+        expectations_(expectations),
+        all_(gather_series(set)),
+        lineages_(all_) {
     for (const Series& series : all_) latest_ = std::max(latest_, *series.newest().started_at);
   }
 
   Report run() && {
     report_.notes = set_.notes;
-    std::vector<std::pair<const Series*, MetricChoice>> planned;
+    std::vector<std::pair<Lineage, MetricChoice>> planned;
     Runs newest_runs;
     for (const Series& series : all_) {
       if (!is_live(series)) continue;
       newest_runs.insert(newest_runs.end(), series.nights.back().begin(),
                          series.nights.back().end());
       newest_nights_.push_back({.name = series.name, .runs = series.nights.back()});
-      for (const MetricChoice& metric : metrics_of(series)) planned.emplace_back(&series, metric);
+      const Lineage lineage = lineages_.of(series);
+      for (const MetricChoice& metric : metrics_of(lineage)) planned.emplace_back(lineage, metric);
     }
-    for (const auto& [series, metric] : planned) judge(*series, metric, planned.size());
+    family_ = planned.size();
+    for (const auto& [lineage, metric] : planned) judge(lineage, metric);
+    if (incomparable_.size() > 1) {
+      report_.notes.push_back(
+          fmt::format("{} series were not compared; this accepts all their levels: {}",
+                      incomparable_.size(), accept_command(options_.place, incomparable_)));
+    }
     for (const MetricChoice& metric : options_.metrics) {
       if (std::ranges::count(report_.findings, metric.name, &Finding::metric) > 0) continue;
       report_.add_problem(Verdict::kError, "input",
@@ -67,8 +79,10 @@ class HistoryJudge {
     return false;
   }
 
-  std::vector<MetricChoice> metrics_of(const Series& series) {
-    const Runs sound = series.sound_runs();
+  // From the whole lineage, so that a rate cannot drop out of the verdict by going missing.
+  std::vector<MetricChoice> metrics_of(const Lineage& lineage) {
+    const Series& series = *lineage.series;
+    const Runs sound = lineage.comparable_runs();
     const Metrics present = metrics_in(sound);
     auto metrics = metrics_to_judge(options_.metrics, present);
     if (sound.empty()) return metrics.empty() ? std::vector<MetricChoice>(1) : metrics;
@@ -138,8 +152,15 @@ class HistoryJudge {
   }
 
   // What makes the newest night untrustworthy; empty if nothing does.
-  std::string fault_of(const Series& series, const std::string& metric, bool is_young) {
-    for (const Record* run : series.nights.back()) {
+  std::string fault_of(const Lineage& lineage, const std::string& metric, bool is_young) {
+    const Series& series = *lineage.series;
+    Runs runs = series.nights.back();
+    // Outside a suite, a broken run is judged as a series of its own.
+    if (!options_.group.empty()) {
+      std::ranges::copy_if(lineage.broken, std::back_inserter(runs),
+                           [&](const Record* run) { return run->group != options_.group; });
+    }
+    for (const Record* run : runs) {
       if (soundness(*run) != Verdict::kPass) {
         std::string fault = run->source + ": " + why_unsound(*run);
         if (options_.group.empty() || (run->group != options_.group && !is_young)) return fault;
@@ -181,14 +202,24 @@ class HistoryJudge {
         .emplace_back(chart_of(track, changes, title));
   }
 
-  void add_context(const Series& series, bool is_young, Finding& finding) const {
-    const Series* earlier = is_young ? predecessor(series) : nullptr;
-    finding.add({{"follows", earlier != nullptr ? JsonOut(earlier->id) : JsonOut()}});
-    if (earlier != nullptr) {
-      finding.details.push_back(
-          fmt::format("it probably follows {} ({})", earlier->id,
-                      summary_of(series_differences(earlier->newest(), series.newest()))));
+  // `before` is the entry's last run in another series, if that is known.
+  void add_predecessor(const Series& series, const Record* before, bool is_young,
+                       Finding& finding) const {
+    const Series* guess = before == nullptr && is_young ? predecessor(series) : nullptr;
+    if (guess != nullptr) before = &guess->newest();
+    if (before == nullptr) {
+      finding.add({{"follows", JsonOut()}, {"differences", JsonOut::array()}});
+      return;
     }
+    const auto differences = series_differences(*before, series.newest());
+    finding.add({{"follows", series_id(*before)}, {"differences", differences}});
+    if (differences.empty()) return;
+    finding.details.push_back(fmt::format("it {}follows {} ({})",
+                                          guess != nullptr ? "probably " : "", series_id(*before),
+                                          summary_of(differences)));
+  }
+
+  void add_context(const Series& series, Finding& finding) const {
     JsonOut decisions = JsonOut::array();
     for (const Decision& decision : series.decisions) {
       const std::string date = format_time(decision.decided_at);
@@ -205,23 +236,36 @@ class HistoryJudge {
     }
   }
 
-  void judge(const Series& series, const MetricChoice& metric, size_t family) {
-    std::optional<Track> track = follow(series, metric, options_.tolerance, family);
-    if (track && options_.max_slowdown) cap_slowdown(series, *options_.max_slowdown, *track);
-    const bool has_tonight = track && *track->nights.back().front()->started_at >=
+  [[nodiscard]] std::string why_failed(const Series& series, const Track& track,
+                                       const Record* before) const {
+    std::string text = failure_text(track);
+    if (before != nullptr)
+      text += ", after a change of " + summary_of(series_differences(*before, series.newest()));
+    return text + "; if that is meant: " + accept_command(options_.place, {series.id});
+  }
+
+  void judge(const Lineage& lineage, const MetricChoice& metric) {
+    const Series& series = *lineage.series;
+    const auto [track, before, is_comparable] = judge_lineage(lineage, metric, options_, family_);
+    const bool has_tonight = track && *track->nights.back().back()->started_at >=
                                           *series.nights.back().front()->started_at;
     const size_t nights = track ? track->nights.size() : 0;
     Finding finding{.verdict = has_tonight ? track->result.verdict : Verdict::kInvalid,
                     .subject = series.name,
                     .metric = metric.name};
     const bool is_young = !track || (!track->result.rolling && !track->result.pinned);
-    if (finding.verdict == Verdict::kFail)
-      finding.reason = failure_text(series, *track, options_.place);
-    if (finding.verdict == Verdict::kInconclusive) {
+    if (finding.verdict == Verdict::kFail) {
+      finding.reason = why_failed(series, *track, before);
+    } else if (!is_comparable) {
+      finding.verdict = worst(finding.verdict, Verdict::kInconclusive);
+      finding.reason = incomparable_text(*before, series.newest(), metric.name) +
+                       "; if this level is right: " + accept_command(options_.place, {series.id});
+      if (!includes(incomparable_, series.id)) incomparable_.push_back(series.id);
+    } else if (finding.verdict == Verdict::kInconclusive) {
       finding.reason = fmt::format("it has {} of the {} nights that limits need, and no pin",
                                    nights, kFewestNights);
     }
-    if (const std::string fault = fault_of(series, metric.name, is_young); !fault.empty()) {
+    if (const std::string fault = fault_of(lineage, metric.name, is_young); !fault.empty()) {
       if (finding.verdict == Verdict::kFail) {
         finding.details.push_back(fault);
       } else {
@@ -235,6 +279,7 @@ class HistoryJudge {
                  {"better", name_of(metric.better)},
                  {"nights", nights},
                  {"young", is_young},
+                 {"comparable", is_comparable},
                  {"started_at", format_time(*series.newest().started_at)}});
     add_figures(has_tonight ? &*track : nullptr, finding);
     finding.cells.insert(finding.cells.end(),
@@ -245,7 +290,8 @@ class HistoryJudge {
       finding.add({{"changes", JsonOut::array()}});
     }
     if (has_tonight && !track->retried.empty()) finding.details.push_back(retry_text(*track));
-    add_context(series, is_young && has_tonight, finding);
+    add_predecessor(series, before, is_young && has_tonight, finding);
+    add_context(series, finding);
     report_.findings.push_back(std::move(finding));
   }
 
@@ -253,6 +299,9 @@ class HistoryJudge {
   const HistoryOptions& options_;
   const Expectations& expectations_;
   std::vector<Series> all_;
+  Lineages lineages_;
+  size_t family_ = 1;
+  Strings incomparable_;  // The series' ids.
   std::vector<RunGroup> newest_nights_;
   double latest_ = -INFINITY;
   Report report_ = empty_history_report();

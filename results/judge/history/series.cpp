@@ -12,21 +12,6 @@
 namespace trainbench {
 namespace {
 
-std::vector<Runs> nights_of(Runs runs) {
-  std::ranges::sort(runs, {}, [](const Record* run) { return std::pair(run->started_at, run); });
-  std::vector<Runs> nights;
-  for (const Record* run : runs) {
-    const Record* first = nights.empty() ? nullptr : nights.back().front();
-    const bool same_group = first != nullptr && !run->group.empty() && run->group == first->group;
-    if (first == nullptr ||
-        (!same_group && *run->started_at - *first->started_at >= kNightSeconds)) {
-      nights.emplace_back();
-    }
-    nights.back().push_back(run);
-  }
-  return nights;
-}
-
 Scores scores_in(const Decision& decision, const MetricChoice& metric) {
   const std::vector<double>* values = decision.values.find(metric.name);
   Scores scores = values != nullptr ? *values : Scores();
@@ -62,6 +47,25 @@ Change date_change(const Track& track, const Level& old_level, const Level& new_
 }
 
 }  // namespace
+
+bool ran_before(const Record* one, const Record* other) {
+  return std::pair(one->started_at, one) < std::pair(other->started_at, other);
+}
+
+std::vector<Runs> nights_of(Runs runs) {
+  std::ranges::sort(runs, ran_before);
+  std::vector<Runs> nights;
+  for (const Record* run : runs) {
+    const Record* first = nights.empty() ? nullptr : nights.back().front();
+    const bool same_group = first != nullptr && !run->group.empty() && run->group == first->group;
+    if (first == nullptr ||
+        (!same_group && *run->started_at - *first->started_at >= kNightSeconds)) {
+      nights.emplace_back();
+    }
+    nights.back().push_back(run);
+  }
+  return nights;
+}
 
 // The model, and 32 bits folded from the FNV-1a hash of the series key.
 std::string series_id(const Record& record) {
@@ -136,6 +140,11 @@ Runs Series::sound_runs() const {
 const Decision* Series::latest(std::string_view kind) const {
   const auto found = std::ranges::find(decisions.rbegin(), decisions.rend(), kind, &Decision::kind);
   return found != decisions.rend() ? &*found : nullptr;
+}
+
+bool Series::accepts(const Record& run) const {
+  const Decision* accept = latest("accept");
+  return accept != nullptr && accept->series == id && accept->covers(run);
 }
 
 bool Series::is_retired() const {
@@ -213,7 +222,7 @@ std::optional<Track> follow(const Series& series, const MetricChoice& metric, do
   }
   if (scores.empty()) return std::nullopt;
   track.result = judge_newest_night(scores, test);
-  if (accept != nullptr && accept->covers(*track.nights.back().back())) {
+  if (series.accepts(*track.nights.back().back())) {
     track.result.verdict = Verdict::kPass;
   } else if (accept != nullptr && track.result.binding() == nullptr) {
     // In the accepted night itself, or in a young series, the accepted runs are the only baseline.

@@ -17,6 +17,11 @@ namespace trainbench {
 // does, also across midnight.
 inline constexpr double kNightSeconds = 18 * 3600;
 
+// Records are dated to the second, and those of one second are in the order of their set.
+bool ran_before(const Record* one, const Record* other);
+// Oldest first.
+std::vector<Runs> nights_of(Runs runs);
+
 // One file under DIR/decisions/, never rewritten.
 struct Decision {
   std::string kind;  // "accept", "pin" or "retire".
@@ -49,6 +54,9 @@ struct Series {
   [[nodiscard]] Runs sound_runs() const;
   // The latest decision of that kind, or null.
   [[nodiscard]] const Decision* latest(std::string_view kind) const;
+  // Whether the latest acceptance is of this series, not of one that it follows, and covers the
+  // run.
+  [[nodiscard]] bool accepts(const Record& run) const;
   // A run after the retirement starts it again.
   [[nodiscard]] bool is_retired() const;
 };

@@ -1,7 +1,9 @@
 // --max-slowdown: a fixed limit on a drop.
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <set>
+#include <span>
 
 #include "base/statistics.h"
 #include "results/judge/history/series.h"
@@ -16,6 +18,8 @@ struct Attempt {
   size_t night = 0;
   Runs runs;
   Scores scores;
+
+  [[nodiscard]] double worst() const { return std::ranges::min(scores); }
 };
 
 // In the order of their last runs.
@@ -58,28 +62,32 @@ void cap_slowdown(const Series& series, double most, Track& track) {
   const Attempt& newest = attempts.back();
   const Decision* accept = series.latest("accept");
   std::deque<const Attempt*> good;
-  for (const Attempt& attempt : attempts) {
+  if (series.accepts(*newest.runs.back())) return;
+  const Attempt* judged = &newest;
+  for (const Attempt& attempt : std::span(attempts).first(attempts.size() - 1)) {
     if (accept != nullptr && accept->covers(*attempt.runs.back())) good.clear();
-    if (&attempt == &newest) break;
-    // A drop does not join the baseline, so it goes on failing until it is fixed or accepted.
-    if (good.empty() || median(attempt.scores) >= baseline_of(good, margin).limit - kRounding) {
-      good.push_back(&attempt);
-      if (good.size() > kMostRemembered) good.pop_front();
-    } else if (attempt.night == newest.night) {
+    const double limit = good.empty() ? -INFINITY : baseline_of(good, margin).limit - kRounding;
+    if (attempt.night == newest.night && attempt.worst() < limit) {
       track.retried = attempt.runs;
+      // Another build is a fix. The same one again is a retry, which must not hide the drop.
+      const bool is_retry = attempt.runs.back()->build == newest.runs.back()->build;
+      if (is_retry && attempt.worst() < judged->worst()) judged = &attempt;
     }
+    // A drop does not join the baseline, so it goes on failing until it is fixed or accepted.
+    if (median(attempt.scores) < limit) continue;
+    good.push_back(&attempt);
+    if (good.size() > kMostRemembered) good.pop_front();
   }
   NightResult& result = track.result;
   if (good.empty() || result.verdict == Verdict::kFail) return;
   const Baseline cap = baseline_of(good, margin);
-  const double worst = std::ranges::min(newest.scores);
   const Baseline* other = result.binding();
-  const bool fails = worst < cap.limit - kRounding;
+  const bool fails = judged->worst() < cap.limit - kRounding;
   if (!fails && other != nullptr && other->limit >= cap.limit) return;
   result.verdict = fails ? Verdict::kFail : Verdict::kPass;
-  result.worst = worst;
+  result.worst = judged->worst();
   result.capped = cap;
-  track.capped_runs = newest.runs;
+  track.capped_runs = judged->runs;
   track.capped_after = good.back()->runs;
 }
 
