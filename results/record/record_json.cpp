@@ -1,5 +1,7 @@
 #include "results/record/record_json.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -77,16 +79,38 @@ Fields read_fields(const JsonFile& file, const Json& section, const char* what, 
   return result;
 }
 
+// The figures that turn NaN when a run diverges.
+bool shows_divergence(const std::string& metric) {
+  static const RE2 pattern("(?:^|[^a-z])(?:loss(?:es)?|perplexity|ppl|grad_norm)(?:$|[^a-z])");
+  static const RE2 setting("loss.(?:scale|weight|f|type|name)");
+  return RE2::PartialMatch(metric, pattern) && !RE2::PartialMatch(metric, setting);
+}
+
+// JSON has no NaN, so most writers put null or a text in its place, also in a list of steps. That
+// is known for what it is only in a figure that diverges; any other null was not measured.
+bool holds_non_finite(const Json& value, bool diverges) {
+  static const RE2 spelled(R"((?i)\b(?:nan|inf|infinity)\b)");
+  const auto holds = [&](const Json& item) { return holds_non_finite(item, diverges); };
+  if (value.array() != nullptr) return std::ranges::any_of(*value.array(), holds);
+  if (value.object() != nullptr)
+    return std::ranges::any_of(*value.object(), holds, &Json::Member::value);
+  if (value.is_null()) return diverges;
+  if (const auto number = value.scalar()->number()) return !std::isfinite(*number);
+  return diverges && RE2::PartialMatch(value.spelling(), spelled);
+}
+
 Metrics read_metrics(const JsonFile& file, const Json& section) {
   Metrics result;
   const Json::Object& members = file.object(section, "'metrics'");
   result.reserve(members.size());
   for (const auto& [name, value] : members) {
     // Another writer may keep other things here, which are ignored as unknown fields are.
-    if (value.scalar() == nullptr) continue;
-    if (const auto number = value.scalar()->number()) {
+    const Scalar* scalar = value.scalar();
+    if (const auto number = scalar != nullptr ? scalar->number() : std::nullopt) {
       result[lower(name)] = *number;
-    } else if (includes(known_metrics(), lower(name))) {
+    } else if (holds_non_finite(value, shows_divergence(lower(name)))) {
+      result[lower(name)] = NAN;
+    } else if (scalar != nullptr && includes(known_metrics(), lower(name))) {
       file.fail(value, "{} must be a plain number, not {}", quote(name), quote(value.spelling()));
     }
   }
@@ -160,9 +184,12 @@ std::vector<Record> records_in(const JsonFile& file) {
   const Json::Array& values = list != nullptr ? *file.root().array() : file.values();
   if (values.empty()) file.fail(file.root(), "the list holds no records");
   std::vector<Record> records;
-  for (const Json& value : values) {
-    records.push_back(record_from_json(file, value));
-    if (values.size() > 1) records.back().source += fmt::format(":{}", value.line());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int line = values[i].line();
+    std::string& source = records.emplace_back(record_from_json(file, values[i])).source;
+    if (values.size() > 1) source += fmt::format(":{}", line);
+    // Two records of one source would count as one run, read twice.
+    if (i > 0 && values[i - 1].line() == line) source += fmt::format("#{}", i + 1);
   }
   return records;
 }
