@@ -1,4 +1,4 @@
-"""Times `history` on a year of records and `import` on a gigabyte of log, against their targets."""
+"""Times `history`, `import`, `lint` and `check` on large inputs, against their targets."""
 
 import argparse
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 CONFIGURATIONS = 100
 TARGET_SECONDS = 10
 TARGET_MEGABYTES = 500
+TARGET_TABLE_SECONDS = 2
 PHASES = {"input_ms": 0.1, "compute_ms": 98.0, "allreduce_ms": 3.0, "update_ms": 1.2}
 
 
@@ -84,18 +85,52 @@ def bench_import(program: str, log: Path, repeats: int) -> bool:
     return peaks[1] < 1.1 * peaks[0]
 
 
+def bench_tables(program: str, folder: Path, repeats: int) -> bool:
+    """Table files near their limit of 1 MiB."""
+
+    def write(name: str, value: object) -> str:
+        (folder / name).write_text(json.dumps(value, separators=(",", ":")))
+        return str(folder / name)
+
+    def tables(name: str, each: list[dict[str, object]]) -> str:
+        return write(name, {"schema": 1, "tables": [{"metric": "train_loss", **t} for t in each]})
+
+    rows = {f">={200 - i}.1,<{201 - i}.0.1": 1 for i in range(200)}
+    records = write("records", [eight_gpu_record(i, 0, 1000) for i in range(3000)])
+    commands = {
+        "lint, 44,000 rows": ["thresholds", "lint", tables("rows", [{"below": rows}] * 220)]
+    }
+    for kind, key, value in [
+        ("other models", "model", "m{}"),
+        ("other hardware", "hardware", "*H{}*"),
+        ("other batch sizes", "batch_size", "{}"),
+    ]:
+        each = [{"when": {key: value.format(i)}, "below": 1} for i in range(11999)]
+        file = tables(kind, [*each, {"below": 100}])
+        name = f"check, 3,000 records, 12,000 tables for {kind}"
+        commands[name] = ["check", records, "--thresholds", file]
+    met = True
+    for name, words in commands.items():
+        seconds, megabytes = measure([program, *words], repeats)
+        print(f"{name}: {seconds:.2f} s, {megabytes:.0f} MB")
+        met &= seconds < TARGET_TABLE_SECONDS
+    return met
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="build/release/bin/trainbench")
-    parser.add_argument("--only", choices=["history", "import"])
+    parser.add_argument("--only", choices=["history", "import", "tables"])
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     met = True
     with tempfile.TemporaryDirectory() as folder:
-        if options.only != "import":
+        if options.only in (None, "history"):
             met &= bench_history(options.program, Path(folder), options.repeats)
-        if options.only != "history":
+        if options.only in (None, "import"):
             met &= bench_import(options.program, Path(folder) / "log", options.repeats)
+        if options.only in (None, "tables"):
+            met &= bench_tables(options.program, Path(folder), options.repeats)
     print("targets met" if met else "a target was missed")
     return 0 if met else 1
 

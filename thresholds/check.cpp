@@ -2,24 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "results/record/metrics.h"
 #include "results/report/sections.h"
+#include "thresholds/lapses.h"
 
 namespace trainbench {
 namespace {
 
-std::string subject_of(const Record& record) {
-  return record.source.empty() ? text_of(record.workload, "model") : record.source;
-}
-
-bool holds(Comparison comparison, double value, double limit) {
-  if (value == limit)
-    return comparison == Comparison::kAtLeast || comparison == Comparison::kAtMost;
-  return is_floor(comparison) ? value > limit : value < limit;
-}
+constexpr size_t kMaxChecks = 500'000;
 
 std::string words_for(Comparison comparison) { return join(split(name_of(comparison), '_'), " "); }
 
@@ -29,20 +21,22 @@ class Check {
   Check(const Record& record, const Table& table)
       : record_(record),
         table_(table),
-        version_(table.version_of.empty() ? text_of(record.build, "version")
-                                          : text_of(record.libraries, table.version_of)),
+        version_(table.version_text(record)),
         value_(record.metrics.find(table.metric)) {}
 
-  [[nodiscard]] Finding judge(const Strings& missing_keys) const {
-    if (!missing_keys.empty()) {
-      const auto condition =
-          std::ranges::find(table_.when.conditions, missing_keys[0], &Condition::key);
-      return error(condition->line, missing_fields(missing_keys));
-    }
+  // `lacking` is a condition on a field that the record does not have.
+  [[nodiscard]] Finding judge(const Condition* lacking) const {
+    if (lacking != nullptr) return error(lacking->line, missing_fields(lacking->key));
     if (value_ == nullptr) return error(table_.metric_line, missing_metric());
     if (is_impossible(table_.metric, *value_)) {
       return conclude(Verdict::kInvalid,
                       fmt::format("{} is {}, which is no measurement", table_.metric, *value_));
+    }
+    if (const double* step = record_.metrics.find("resumed_at_step");
+        table_.metric == "train_seconds" && step != nullptr && *step > 0) {
+      return conclude(
+          Verdict::kInvalid,
+          fmt::format("train_seconds leaves out the {} steps before the run was resumed", *step));
     }
     // A misspelt library would otherwise take the "*" row for ever.
     if (version_.empty() && !table_.version_of.empty() &&
@@ -52,9 +46,7 @@ class Check {
           fmt::format("'version_of' names {}, a library that the record lacks{}",
                       quote(table_.version_of), suggestion(table_.version_of, known_libraries())));
     }
-    for (const Row& row : table_.rows) {
-      if (row.versions.contains(version_)) return against(row, *value_);
-    }
+    if (const Row* row = table_.row_for(VersionText(version_))) return against(*row, *value_);
     return error(table_.rows.front().line, missing_row());
   }
 
@@ -65,8 +57,7 @@ class Check {
       const double excess = is_floor(table_.comparison) ? value - row.limit : row.limit - value;
       margin = excess / std::abs(row.limit);
     }
-    if (holds(table_.comparison, value, row.limit))
-      return conclude(Verdict::kPass, "", &row, margin);
+    if (table_.is_met(row, value)) return conclude(Verdict::kPass, "", &row, margin);
     const std::string reason = fmt::format(
         "{} is {}, and must be {} {} ({})", table_.metric, value, words_for(table_.comparison),
         row.limit, row.line > 0 ? fmt::format("{}:{}", table_.file, row.line) : table_.name);
@@ -102,10 +93,14 @@ class Check {
     return finding;
   }
 
-  static std::string missing_fields(const Strings& keys) {
-    const std::string& key = keys.front();
+  [[nodiscard]] std::string missing_fields(const std::string& key) const {
+    Strings keys;
+    for (const Condition& each : table_.when.conditions) {
+      if (needs_field(each) && !field_of(record_, each.key)) keys.push_back(each.key);
+    }
     std::string remedy = includes(known_keys(), key) ? "" : suggestion(key, known_keys());
-    if (includes({"model", "device", "data", "nodes", "epoch_size", "instance_type"}, key)) {
+    if (includes({"model", "device", "data", "nodes", "epoch_size", "hardware", "instance_type"},
+                 key)) {
       remedy = "; import takes it as --" + join(split(key, '_'), "-");
     }
     return fmt::format("the table may apply, but the record has no {}{}", join(keys, " and no "),
@@ -141,37 +136,42 @@ class Check {
   const double* value_;
 };
 
-const Condition* revision_of(const Table& table) {
-  const auto found = std::ranges::find_if(table.when.conditions, [](const Condition& each) {
-    return each.key == "revision" || each.key == "workload.revision";
-  });
-  return found == table.when.conditions.end() ? nullptr : &*found;
+// Whether the record has a target of its own.
+bool check_target(const Record& record, Report& report) {
+  const std::optional<double> target = parse_real(text_of(record.workload, "target_accuracy"));
+  if (!target) return false;
+  const Table table{.name = "--target-accuracy",
+                    .file = subject_of(record),
+                    .metric = "eval_accuracy",
+                    .comparison = Comparison::kAtLeast,
+                    .rows = {{Specifier("*"), *target}}};
+  report.findings.push_back(Check(record, table).judge(nullptr));
+  return true;
 }
 
-// Whether the table was written for this workload, before a release changed its speed.
-bool is_outdated(const Table& table, const Record& record) {
-  const Condition* revision = revision_of(table);
-  if (revision == nullptr) return false;
-  const auto current = parse_real(text_of(record.workload, "revision"));
-  const auto is_earlier = [&](const std::string& text) {
-    const auto number = parse_real(text);
-    return number && number < current;
-  };
-  if (!std::ranges::all_of(revision->alternatives, is_earlier)) return false;
-  // Such a release may also change the default kernels.
-  Selector rest = table.when;
-  std::erase_if(rest.conditions, [&](const Condition& each) {
-    return each.key == revision->key || each.key == "cpu_conv" || each.key == "settings.cpu_conv";
-  });
-  return rest.match(record).mismatch.empty();
+// All are found before any is put into words, so that too many are refused at once.
+std::vector<Coverage> coverage_of(const Runs& runs, const Thresholds& thresholds) {
+  CoverageFinder finder(thresholds);
+  std::vector<Coverage> coverages;
+  size_t checks = 0;
+  for (const Record* run : runs) {
+    checks += coverages.emplace_back(finder.find(*run)).applied.size();
+    if (checks > kMaxChecks) {
+      throw InputError(
+          "the records and tables make more than the limit of {} checks; check fewer at a time",
+          kMaxChecks);
+    }
+  }
+  return coverages;
 }
 
 void add_sections(const Runs& records, Report& report) {
   constexpr size_t kMostMargins = 50;
   IntervalChart margins{.title = "How far each result is inside its limit"};
   for (const Finding* finding : report.by_severity()) {
+    if (margins.rows.size() == kMostMargins) break;
     const JsonOut margin = finding->data ? finding->data->value("margin", JsonOut()) : JsonOut();
-    if (margin.is_null() || margins.rows.size() == kMostMargins) continue;
+    if (margin.is_null()) continue;
     margins.rows.push_back({.label = finding->subject + ": " + finding->metric,
                             .verdict = finding->verdict,
                             .change = margin.get<double>()});
@@ -196,55 +196,22 @@ bool is_gated(const Record& record, const Thresholds& thresholds) {
 }
 
 void check_record(const Record& record, const Thresholds& thresholds, Report& report) {
-  const std::string subject = subject_of(record);
-  if (soundness(record) != Verdict::kPass) {
-    report.add_problem(soundness(record), subject, why_unsound(record));
-    return;
-  }
-  if (const std::optional<double> target =
-          parse_real(text_of(record.workload, "target_accuracy"))) {
-    const Table table{.name = "--target-accuracy",
-                      .file = subject,
-                      .metric = "eval_accuracy",
-                      .comparison = Comparison::kAtLeast,
-                      .rows = {{Specifier("*"), *target}}};
-    report.findings.push_back(Check(record, table).judge({}));
-    if (thresholds.empty()) return;
-  }
-  constexpr size_t kMostListed = 4;
-  const size_t before = report.findings.size();
-  Strings mismatches;
-  std::map<std::string, const Table*> outdated;  // By metric.
-  Strings renewed;
-  for (const Table& table : thresholds) {
-    const Selector::Match match = table.when.match(record);
-    if (match.mismatch.empty()) {
-      report.findings.push_back(Check(record, table).judge(match.missing));
-      if (revision_of(table) != nullptr) renewed.push_back(table.metric);
+  check_runs({&record}, thresholds, report);
+}
+
+void check_runs(const Runs& runs, const Thresholds& thresholds, Report& report) {
+  const std::vector<Coverage> coverages = coverage_of(runs, thresholds);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    const Record& record = *runs[i];
+    if (soundness(record) != Verdict::kPass) {
+      report.add_problem(soundness(record), subject_of(record), why_unsound(record));
       continue;
     }
-    if (is_outdated(table, record)) outdated.emplace(table.metric, &table);
-    if (mismatches.size() < kMostListed)
-      mismatches.push_back(fmt::format("{}: {}", table.place(), match.mismatch));
+    if (check_target(record, report) && thresholds.empty()) continue;
+    for (const auto& [table, lacking] : coverages[i].applied)
+      report.findings.push_back(Check(record, *table).judge(lacking));
+    report_lapses(record, coverages[i], report);
   }
-  if (report.findings.size() > before) {
-    // Otherwise an upgrade would silently drop a limit, and leave the verdict to looser tables.
-    for (const auto& [metric, table] : outdated) {
-      if (includes(renewed, metric)) continue;
-      report.add_problem(
-          Verdict::kError, subject,
-          fmt::format("{}: the limit on {} is for an earlier revision than {}'s {}; derive it "
-                      "again, or remove it",
-                      table->place(), metric, subject, text_of(record.workload, "revision")));
-    }
-    return;
-  }
-  if (thresholds.size() > kMostListed) mismatches.emplace_back("...");
-  const std::string version = text_of(record.build, "version");
-  report.add_problem(
-      Verdict::kError, subject,
-      fmt::format("{}: no table applies to {}{} ({})", subject, describe(record),
-                  version.empty() ? "" : ", version " + version, join(mismatches, "; ")));
 }
 
 Report check_records(const RecordSet& set, const Thresholds& thresholds,
@@ -252,14 +219,16 @@ Report check_records(const RecordSet& set, const Thresholds& thresholds,
   Report report = empty_check_report();
   report.notes = set.notes;
   Runs records;
+  Runs fresh;
   for (const Record& record : set.records) {
     records.push_back(&record);
     if (const std::string stale = expectations.staleness(record); !stale.empty()) {
       report.add_problem(Verdict::kInvalid, record.source, stale);
     } else {
-      check_record(record, thresholds, report);
+      fresh.push_back(&record);
     }
   }
+  check_runs(fresh, thresholds, report);
   for (const auto& [path, message] : set.damaged) {
     report.add_problem(Verdict::kError, path, message);
   }

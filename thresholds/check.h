@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "results/record/configuration.h"
 #include "results/record/store.h"
 #include "results/report/expectations.h"
 #include "results/report/report.h"
@@ -16,9 +17,11 @@ Report empty_check_report();
 // Whether the record has a limit to meet: a table's, or its own target.
 bool is_gated(const Record& record, const Thresholds& thresholds);
 
-// Adds a finding for each table that applies to a sound record. An unsound one gets a single
-// `invalid` finding, and one that no table covers an `error`.
+// Adds a finding for each table that applies to a sound record, and reports the limits that have
+// lapsed. An unsound one gets a single `invalid` finding.
 void check_record(const Record& record, const Thresholds& thresholds, Report& report);
+// The same for each run. Throws InputError if that makes too many findings to hold.
+void check_runs(const Runs& runs, const Thresholds& thresholds, Report& report);
 
 Report check_records(const RecordSet& set, const Thresholds& thresholds,
                      const Expectations& expectations);

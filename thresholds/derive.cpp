@@ -8,29 +8,16 @@
 #include "base/formats/json.h"
 #include "base/statistics.h"
 #include "base/text/version.h"
-#include "results/record/configuration.h"
-#include "results/record/selector.h"
+#include "thresholds/check.h"
+#include "thresholds/identity.h"
+#include "thresholds/lint.h"
 
 namespace trainbench {
 namespace {
 
 constexpr size_t kFewestRuns = 3;
 constexpr double kFalseAlarmRate = 0.01;
-
-Fields when_for(const Record& record) {
-  Fields when;
-  for (const char* section : {"workload", "hardware", "settings"}) {
-    for (const auto& [name, value] : record.section(section)) {
-      if (value.canonical().empty()) continue;
-      const bool plain = includes(known_keys(), name) && field_of(record, name) == value;
-      const std::string key = plain ? name : fmt::format("{}.{}", section, name);
-      if (field_of(record, key)) when[key == "hardware.name" ? "hardware" : key] = value;
-    }
-  }
-  if (const auto framework = field_of(record, "build.framework")) when["framework"] = *framework;
-  if (!record.series.empty()) when["series"] = record.series;
-  return when;
-}
+constexpr double kLoosestUseful = 0.2;
 
 // Runs of one minor version share a row; those of an unknown version sort first.
 std::optional<Version> minor_version(const Record& record) {
@@ -67,12 +54,36 @@ std::string row_name(const std::optional<Version>& version, const Runs& runs) {
   return ">=" + version->text() + (early ? ".dev0" : "");
 }
 
+// Tells the proposal what a limit can catch, and returns that in a few words.
+std::string state_reach(const std::string& subject, const MetricChoice& metric, double limit,
+                        double typical, const DeriveOptions& options, Proposal& proposal) {
+  const bool is_floor = metric.better == Better::kHigher;
+  const double smallest = std::max(0.0, sign_of(metric.better) * (1 - limit / typical));
+  const std::string change =
+      fmt::format("a {} of over {:.1f}%", is_floor ? "drop" : "rise", 100 * smallest);
+  const std::string text = fmt::format("{}: {} {} {} catches {} from {}", subject, metric.name,
+                                       is_floor ? "at least" : "at most", show_number(limit),
+                                       change, show_number(typical));
+  proposal.limits.push_back(text);
+  // The rounding of a limit must not make a margin of just this size too loose.
+  if (smallest > kLoosestUseful + 0.002) {
+    const bool is_chosen = options.margin || options.min_margin > kLoosestUseful;
+    proposal.notes.push_back(fmt::format(
+        "{}: the limit on {} is too loose to be of use, as it catches only {}; {}", subject,
+        metric.name, change,
+        is_chosen ? "give a smaller margin" : "derive it from more runs, or from steadier ones"));
+  }
+  return "catches " + change;
+}
+
 // Null if no row gets a limit; `proposal` is told why.
-JsonOut table_for(const RunGroup& group, const MetricChoice& metric, const DeriveOptions& options,
-                  Proposal& proposal) {
+JsonOut table_for(const RunGroup& group, Fields when, const MetricChoice& metric,
+                  const DeriveOptions& options, Proposal& proposal) {
   std::map<std::optional<Version>, Runs, std::greater<>> by_version;
   for (const Record* run : group.runs) {
-    if (has_positive(*run, metric.name)) by_version[minor_version(*run)].push_back(run);
+    if (has_positive(*run, metric.name) &&
+        !is_impossible(metric.name, *run->metrics.find(metric.name)))
+      by_version[minor_version(*run)].push_back(run);
   }
   if (by_version.empty())
     proposal.notes.push_back(fmt::format("{}: no run has {}", group.name, metric.name));
@@ -89,16 +100,34 @@ JsonOut table_for(const RunGroup& group, const MetricChoice& metric, const Deriv
     }
     std::vector<double> logs;
     for (const Record* run : members) logs.push_back(std::log(*run->metrics.find(metric.name)));
-    rows[row] = limit_for(logs, metric.better, options);
-    sources.push_back(
-        fmt::format("{} near {:.4g}", count_of(logs.size(), "run"), std::exp(mean(logs))));
+    const double limit = limit_for(logs, metric.better, options);
+    const double typical = std::exp(mean(logs));
+    rows[row] = limit;
+    const std::string subject = group.name + (version ? ", version " + row : "");
+    sources.push_back(fmt::format("{} near {:.4g}, {}", count_of(logs.size(), "run"), typical,
+                                  state_reach(subject, metric, limit, typical, options, proposal)));
   }
   if (rows.is_null()) return rows;
-  return {{"name", fmt::format("{} ({})", group.name, join(sources, "; "))},
-          {"when", when_for(*group.runs.front())},
-          {"metric", metric.name},
-          {metric.better == Better::kHigher ? "at_least" : "at_most",
-           rows.begin().key() == "*" ? rows.front() : rows}};
+  if (lacks_hardware(metric.name, selector_of(when))) when["hardware"] = "*";
+  JsonOut table{{"name", fmt::format("{} ({})", group.name, join(sources, "; "))},
+                {"when", when},
+                {"metric", metric.name}};
+  if (!includes(known_metrics(), metric.name)) table["own_metric"] = true;
+  table[metric.better == Better::kHigher ? "at_least" : "at_most"] =
+      rows.begin().key() == "*" ? rows.front() : rows;
+  return table;
+}
+
+// A fixed margin may be less than the runs' spread, and a run may lack the metric.
+void try_out(const Runs& runs, Proposal& proposal) {
+  Report report = empty_check_report();
+  check_runs(runs, parse_thresholds("the derived table", proposal.text), report);
+  std::erase_if(report.findings,
+                [](const Finding& each) { return each.verdict == Verdict::kPass; });
+  if (report.findings.empty()) return;
+  const Finding& first = report.findings.front();
+  proposal.notes.push_back(fmt::format("the runs do not all pass this table ({}), such as {}: {}",
+                                       report.tally(), first.subject, first.reason));
 }
 
 }  // namespace
@@ -114,13 +143,24 @@ Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptio
     }
   }
   JsonOut tables;
-  for (const RunGroup& group : by_series(good)) {
+  std::vector<RunGroup> groups = group_by(identity_key, {.runs = good});
+  name_groups(groups);
+  const std::vector<Fields> conditions = conditions_for(groups);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const RunGroup& group = groups[i];
     for (const MetricChoice& metric : metrics_to_judge(options.metrics, metrics_in(group.runs))) {
-      const JsonOut table = table_for(group, metric, options, proposal);
+      const JsonOut table = table_for(group, conditions[i], metric, options, proposal);
       if (!table.is_null()) tables.push_back(table);
     }
   }
-  if (!tables.is_null()) proposal.text = json_text({{"schema", 1}, {"tables", tables}}) + "\n";
+  if (tables.is_null()) return proposal;
+  proposal.text = json_text({{"schema", 1}, {"tables", tables}}) + "\n";
+  if (proposal.text.size() > kMaxTableFileBytes) {
+    throw InputError(
+        "{} would pass the limit of {} MiB on a file; derive from fewer runs at a time",
+        count_of(tables.size(), "table"), kMaxTableFileBytes >> 20);
+  }
+  if (!proposal.too_few_runs) try_out(good, proposal);
   return proposal;
 }
 

@@ -18,10 +18,13 @@ struct DeriveOptions {
 
 struct Proposal {
   std::string text;  // A table file; empty if no limit could be set.
+  Strings limits;    // Each limit in words, with the smallest drop that it catches.
   Strings notes;
   bool too_few_runs = false;  // Some configuration or version had too few runs for a limit.
 };
 
+// The table passes lint, and a note names the runs that do not pass `check` with it. Throws
+// InputError if it would be too large for a table file.
 Proposal derive_thresholds(const std::vector<Record>& records, const DeriveOptions& options);
 
 }  // namespace trainbench

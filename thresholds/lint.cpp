@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "results/record/metrics.h"
@@ -11,54 +11,73 @@
 namespace trainbench {
 namespace {
 
-constexpr size_t kMaxProbes = 5000;
-
-// Containment changes only at a version that a clause names or just around it, so these few
-// versions stand for all: every range that the rows can cut out holds one of them.
-void add_neighbours(const Version& landmark, size_t longest_release, std::set<Version>& probes) {
-  std::vector<Version> near{landmark, landmark.without_local()};
-  const auto vary = [&](const auto& change) {
-    change(near.emplace_back(landmark.without_local()));
-  };
-  vary([](Version& v) { v.local = {"probe"}; });
-  vary([](Version& v) { v.dev = v.dev ? v.dev->next() : Numeral(); });
-  vary([](Version& v) {
-    v.post = v.post ? v.post->next() : Numeral();
-    v.dev.reset();
-  });
-  if (!landmark.pre_kind.empty()) {
-    near.push_back({.epoch = landmark.epoch,
-                    .release = landmark.release,
-                    .pre_kind = landmark.pre_kind,
-                    .pre = landmark.pre.next()});
-  }
-  near.push_back({.epoch = landmark.epoch, .release = landmark.release});
-  for (size_t length = 1; length <= longest_release + 1; ++length) {
-    Version next{.epoch = landmark.epoch, .release = landmark.release};
-    next.release.resize(length);
-    next.release.back() = next.release.back().next();
-    near.push_back(next);
-  }
-  for (Version& version : near) {
-    probes.insert(version);
-    if (version.dev || !version.local.empty()) continue;
-    version.dev = Numeral();
-    probes.insert(version);
-  }
+std::string_view release_in(const Boundary& boundary) {
+  return std::string_view(boundary.key).substr(0, boundary.key.find(Version::kEndOfRelease));
 }
 
-std::set<Version> probes_for(const Table& table) {
-  std::vector<Version> landmarks{Version{.release = {Numeral()}}};
-  for (const Row& row : table.rows) {
-    for (Version& version : row.versions.landmarks()) landmarks.push_back(std::move(version));
+// Whether the range holds a plain release such as 2.4, not only pre-releases, post-releases or
+// local builds. Between two releases there is always a third.
+bool holds_a_release(const VersionRange& range) {
+  const std::string_view release = release_in(range.from);
+  if (release != release_in(range.to)) return true;
+  static const std::string zero = Version{}.sort_key();
+  const std::string key = std::string(release) + zero.substr(zero.find(Version::kEndOfRelease));
+  return range.from.key <= key && key < range.to.key;
+}
+
+// The shortest plain release in the range, or else its first version.
+std::string example_in(const VersionRange& range) {
+  const Version from = Version::parse(range.from.version).value_or(Version());
+  const size_t longest = std::max(range.from.version.size(), range.to.version.size());
+  Version version{.epoch = from.epoch};
+  const auto is_inside = [&] {
+    const std::string key = version.sort_key();
+    return range.from.key <= key && key < range.to.key;
+  };
+  for (size_t i = 0; i <= longest; ++i) {
+    version.release.push_back(from.release_at(i));
+    if (is_inside()) return version.text();
+    version.release.back() = from.release_at(i).next();
+    if (is_inside()) return version.text();
+    version.release.back() = from.release_at(i);
   }
-  size_t longest = 0;
-  for (const Version& version : landmarks) longest = std::max(longest, version.release.size());
-  std::set<Version> probes;
-  for (const Version& version : landmarks) {
-    if (probes.size() <= kMaxProbes) add_neighbours(version, longest, probes);
+  return range.from.version;
+}
+
+// The versions from a boundary up to the next span's all go to one row, or to none: rows.size().
+struct Span {
+  const Boundary* from = nullptr;
+  size_t row = 0;
+};
+
+// All versions, in order. A "===" row takes just one of its version's spellings, so it is counted
+// only on request.
+std::vector<Span> spans_of(const std::vector<Row>& rows, bool with_spellings) {
+  std::map<std::string_view, Span> pieces;
+  const auto cut_at = [&](const Boundary& at) {
+    pieces.try_emplace(at.key, Span{.from = &at, .row = rows.size()});
+  };
+  cut_at(Boundary::first());
+  for (const Row& row : rows) {
+    for (const auto& [from, to] : row.versions.ranges()) {
+      cut_at(from);
+      cut_at(to);
+    }
   }
-  return probes;
+  pieces.erase(Boundary::end().key);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (!with_spellings && !rows[row].versions.spelling().empty()) continue;
+    for (const auto& [from, to] : rows[row].versions.ranges()) {
+      const auto end = pieces.find(to.key);
+      for (auto piece = pieces.find(from.key); piece != end; ++piece)
+        piece->second.row = std::min(piece->second.row, row);
+    }
+  }
+  std::vector<Span> spans;
+  for (const auto& [key, piece] : pieces) {
+    if (spans.empty() || spans.back().row != piece.row) spans.push_back(piece);
+  }
+  return spans;
 }
 
 class Linter {
@@ -67,14 +86,16 @@ class Linter {
       : table_(table), own_names_(own_names), messages_(messages) {}
 
   void run() {
-    check_name(table_.metric_line, "unknown-metric", "metric", table_.metric, known_metrics());
+    if (!table_.own_metric)
+      check_name(table_.metric_line, "unknown-metric", "metric", table_.metric, known_metrics());
     for (const Condition& condition : table_.when.conditions) check_key(condition);
     if (!table_.version_of.empty()) {
       check_name(table_.line, "unknown-library", "library", table_.version_of, known_libraries());
     }
     check_hardware();
     check_limits();
-    check_rows();
+    check_gaps();
+    check_reach();
   }
 
  private:
@@ -106,10 +127,7 @@ class Linter {
   }
 
   void check_hardware() {
-    const bool named = std::ranges::any_of(table_.when.conditions, [](const Condition& condition) {
-      return condition.key == "instance_type" || condition.key.starts_with("hardware");
-    });
-    if (named || !is_speed(table_.metric)) return;
+    if (!lacks_hardware(table_.metric, table_.when)) return;
     report(table_.line, "no-hardware",
            fmt::format("the limit on {} names no hardware, so it will outlive the machine it was "
                        "set for; add 'hardware' or 'instance_type' to 'when'",
@@ -118,7 +136,7 @@ class Linter {
 
   void check_limits() {
     for (const Row& row : table_.rows) {
-      if (table_.metric.ends_with("_accuracy") && row.limit > 1) {
+      if (!table_.own_metric && table_.metric.ends_with("_accuracy") && row.limit > 1) {
         report(row.line, "not-a-fraction",
                fmt::format("{} is a fraction, and the limit is {}", table_.metric, row.limit));
       }
@@ -132,64 +150,34 @@ class Linter {
     }
   }
 
-  // The index of the row that applies, or the number of rows.
-  [[nodiscard]] size_t row_for(const std::string& text) const {
-    const auto version = Version::parse(text);
-    const auto contains = [&](const Row& row) { return row.versions.contains(text, version); };
-    return std::ranges::find_if(table_.rows, contains) - table_.rows.begin();
-  }
-
-  void check_rows() {
-    const std::set<Version> probes = probes_for(table_);
-    if (probes.size() > kMaxProbes) {
-      report(table_.line, "too-many-versions", "the rows name too many versions to analyse");
-      return;
-    }
-    const size_t none = table_.rows.size();
-    std::vector<bool> reached(none + 1);
-    reached[row_for("")] = true;
-    for (const Row& row : table_.rows) {
-      // "===" matches one spelling only.
-      for (const std::string& clause : split(row.versions.text(), ',')) {
-        if (clause.starts_with("===")) reached[row_for(std::string(trim(clause.substr(3))))] = true;
-      }
-    }
-    std::vector<Version> gap;
-    std::string last_covered;
-    for (const Version& probe : probes) {
-      const size_t row = row_for(probe.text());
-      reached[row] = true;
-      if (row == none) {
-        gap.push_back(probe);
-        continue;
-      }
-      report_gap(std::exchange(gap, {}), last_covered, table_.rows[row].versions.text());
-      last_covered = table_.rows[row].versions.text();
-    }
-    report_gap(gap, last_covered, "");
-    for (size_t i = 0; i < none; ++i) {
-      if (reached[i]) continue;
-      report(table_.rows[i].line, "unreachable-row",
+  void check_reach() {
+    const std::vector<Row>& rows = table_.rows;
+    std::vector<bool> reached(rows.size() + 1);
+    for (const Span& span : spans_of(rows, /*with_spellings=*/false)) reached[span.row] = true;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const Specifier& versions = rows[i].versions;
+      // "*" also takes an unknown version, and "===" takes its one spelling.
+      if (reached[i] || table_.row_for(VersionText(versions.spelling())) == &rows[i]) continue;
+      report(rows[i].line, "unreachable-row",
              fmt::format("the row {} is unreachable: it is empty, or earlier rows take all of it",
-                         quote(table_.rows[i].versions.text())));
+                         quote(versions.text())));
     }
   }
 
-  void report_gap(const std::vector<Version>& gap, const std::string& below,
-                  const std::string& above) {
-    if (gap.empty() || (below.empty() && above.empty())) return;
-    const auto is_unusual = [](const Version& version) {
-      return version.is_prerelease() || version.post || !version.local.empty();
-    };
-    const Version& example = *std::ranges::min_element(gap, {}, [&](const Version& version) {
-      return std::pair(is_unusual(version), version.release.size());
-    });
-    std::string where = fmt::format("between {} and {}", quote(below), quote(above));
-    if (below.empty()) where = "before " + quote(above);
-    if (above.empty()) where = "after " + quote(below);
-    report(table_.line, "version-gap",
-           fmt::format("no row for versions {}, such as {}", where, example.text()),
-           /*is_note=*/below.empty() || is_unusual(example));
+  void check_gaps() {
+    const std::vector<Row>& rows = table_.rows;
+    const std::vector<Span> spans = spans_of(rows, /*with_spellings=*/true);
+    const auto name = [&](size_t span) { return quote(rows[spans[span].row].versions.text()); };
+    for (size_t i = 0; i < spans.size() && spans.size() > 1; ++i) {
+      if (spans[i].row < rows.size()) continue;
+      const bool is_last = i + 1 == spans.size();
+      const VersionRange gap{*spans[i].from, is_last ? Boundary::end() : *spans[i + 1].from};
+      const bool is_note = i == 0 || !holds_a_release(gap);
+      std::string where = i == 0 ? "before " + name(1) : "after " + name(i - 1);
+      if (i > 0 && !is_last) where = fmt::format("between {} and {}", name(i - 1), name(i + 1));
+      report(table_.line, "version-gap",
+             fmt::format("no row for versions {}, such as {}", where, example_in(gap)), is_note);
+    }
   }
 
   const Table& table_;
@@ -203,6 +191,13 @@ std::vector<LintMessage> lint(const Thresholds& thresholds, const Strings& own_n
   std::vector<LintMessage> messages;
   for (const Table& table : thresholds) Linter(table, own_names, messages).run();
   return messages;
+}
+
+bool lacks_hardware(const std::string& metric, const Selector& when) {
+  const auto names_hardware = [](const Condition& condition) {
+    return condition.key == "instance_type" || condition.key.starts_with("hardware");
+  };
+  return std::ranges::none_of(when.conditions, names_hardware) && is_speed(metric);
 }
 
 }  // namespace trainbench

@@ -18,4 +18,7 @@ struct LintMessage {
 // `own_names` are the user's own metrics, keys and libraries, which are then not unknown.
 std::vector<LintMessage> lint(const Thresholds& thresholds, const Strings& own_names);
 
+// Whether a limit on `metric` under these conditions should name its hardware, and does not.
+bool lacks_hardware(const std::string& metric, const Selector& when);
+
 }  // namespace trainbench

@@ -11,7 +11,6 @@
 namespace trainbench {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{1} << 20;
 constexpr size_t kMaxRows = 200;
 constexpr std::array kComparisons{Comparison::kAbove, Comparison::kBelow, Comparison::kAtLeast,
                                   Comparison::kAtMost};
@@ -21,7 +20,7 @@ Selector read_when(const JsonFile& file, const Json& when) {
   for (const auto& [key, value] : file.object(when, "'when'")) {
     Condition condition{.key = lower(trim(key)), .line = value.line()};
     for (const Json& wanted : value.array() != nullptr ? *value.array() : Json::Array{value}) {
-      condition.alternatives.push_back(file.text(wanted, quote(key)));
+      condition.alternatives.emplace_back(trim(file.text(wanted, quote(key))));
     }
     if (condition.alternatives.empty()) file.fail(value, "{} has no alternatives", quote(key));
     selector.conditions.push_back(std::move(condition));
@@ -53,8 +52,8 @@ std::vector<Row> read_rows(const JsonFile& file, const Json& limit) {
 
 void read_table(const JsonFile& file, const Json& json, Thresholds& thresholds) {
   if (json.object() == nullptr) file.fail(json, "a table must be an object, in {{ }}");
-  file.allow_keys(
-      json, {"name", "when", "metric", "version_of", "above", "below", "at_least", "at_most"});
+  file.allow_keys(json, {"name", "when", "metric", "own_metric", "version_of", "above", "below",
+                         "at_least", "at_most"});
   // A null where a condition or a limit was meant must not widen or drop the table.
   for (const auto& [key, value] : *json.object()) {
     if (value.is_null()) file.fail(value, "{} is null", quote(key));
@@ -64,6 +63,8 @@ void read_table(const JsonFile& file, const Json& json, Thresholds& thresholds) 
               .metric = lower(trim(file.text(file.member(json, "metric"), "'metric'"))),
               .metric_line = file.member(json, "metric").line()};
   if (const Json* name = json.find("name")) table.name = file.text(*name, "'name'");
+  if (const Json* own = json.find("own_metric"))
+    table.own_metric = lower(file.text(*own, "'own_metric'")) == "true";
   if (const Json* when = json.find("when")) table.when = read_when(file, *when);
   if (const Json* library = json.find("version_of")) {
     table.version_of = lower(trim(file.text(*library, "'version_of'")));
@@ -90,6 +91,23 @@ std::string_view name_of(Comparison comparison) {
 
 std::string Table::place() const { return fmt::format("{}:{}", file, line); }
 
+std::string Table::version_text(const Record& record) const {
+  return version_of.empty() ? text_of(record.build, "version")
+                            : text_of(record.libraries, version_of);
+}
+
+const Row* Table::row_for(const VersionText& version) const {
+  const auto contains = [&](const Row& row) { return row.versions.contains(version); };
+  const auto found = std::ranges::find_if(rows, contains);
+  return found != rows.end() ? &*found : nullptr;
+}
+
+bool Table::is_met(const Row& row, double value) const {
+  if (value == row.limit)
+    return comparison == Comparison::kAtLeast || comparison == Comparison::kAtMost;
+  return is_floor(comparison) ? value > row.limit : value < row.limit;
+}
+
 Thresholds parse_thresholds(const std::string& file_name, std::string_view text) {
   const JsonFile file(file_name, text);
   const Json& root = file.root();
@@ -106,7 +124,7 @@ Thresholds parse_thresholds(const std::string& file_name, std::string_view text)
 
 Thresholds load_thresholds(const std::string& name) {
   TextStream stream(file_or_shipped(name, "table"));
-  return parse_thresholds(name == "-" ? stream.name() : name, stream.rest(kMaxFileBytes));
+  return parse_thresholds(name == "-" ? stream.name() : name, stream.rest(kMaxTableFileBytes));
 }
 
 const Strings& known_libraries() {

@@ -11,6 +11,8 @@
 
 namespace trainbench {
 
+inline constexpr size_t kMaxTableFileBytes = size_t{1} << 20;
+
 enum class Comparison : uint8_t { kAbove, kBelow, kAtLeast, kAtMost };
 
 // Its key in a table: "at_least".
@@ -33,12 +35,17 @@ struct Table {
   Selector when;
   std::string metric;
   int metric_line = 0;
-  std::string version_of;  // Empty for `build.version`.
+  bool own_metric = false;  // Declared to be the user's own, so lint does not call it unknown.
+  std::string version_of;   // Empty for `build.version`.
   Comparison comparison = Comparison::kAbove;
   std::vector<Row> rows;  // A plain number is the one row "*".
 
   // "FILE:LINE".
   [[nodiscard]] std::string place() const;
+  [[nodiscard]] std::string version_text(const Record& record) const;
+  // The first that contains the version, or null.
+  [[nodiscard]] const Row* row_for(const VersionText& version) const;
+  [[nodiscard]] bool is_met(const Row& row, double value) const;
 };
 
 using Thresholds = std::vector<Table>;

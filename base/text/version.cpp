@@ -3,7 +3,6 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "base/text/text.h"
 
@@ -19,19 +18,12 @@ bool is_numeral(const std::string& segment) {
   return segment.find_first_not_of("0123456789") == std::string::npos;
 }
 
-// A bare dev release sorts before any pre-release, and a final release after them all.
-auto suffix_key(const Version& version) {
-  std::string stage = version.pre_kind;
-  if (stage.empty() && (version.post || !version.dev)) stage = "z";
-  return std::tuple(stage, version.pre, version.post, !version.dev, version.dev);
-}
-
-// Numeric segments sort after alphabetic ones.
-std::strong_ordering compare_segments(const std::string& one, const std::string& other) {
-  if (is_numeral(one) != is_numeral(other)) {
-    return is_numeral(one) ? std::strong_ordering::greater : std::strong_ordering::less;
-  }
-  return is_numeral(one) ? Numeral(one) <=> Numeral(other) : one <=> other;
+// The length comes first, so that 10 sorts after 9.
+void append_number(const std::string& digits, std::string& key) {
+  constexpr size_t kLongest = 100;
+  key.append(digits.size() / kLongest, static_cast<char>(kLongest + 2));
+  key += static_cast<char>(digits.size() % kLongest + 2);
+  key += digits;
 }
 
 }  // namespace
@@ -47,11 +39,6 @@ Numeral Numeral::next() const {
   while (digits[at] == '9') digits[at--] = '0';
   ++digits[at];
   return Numeral(digits);
-}
-
-std::strong_ordering Numeral::operator<=>(const Numeral& other) const {
-  if (digits_.size() != other.digits_.size()) return digits_.size() <=> other.digits_.size();
-  return digits_ <=> other.digits_;
 }
 
 std::optional<Version> Version::parse(std::string_view text) {
@@ -105,20 +92,37 @@ Numeral Version::release_at(size_t index) const {
   return index < release.size() ? release[index] : Numeral();
 }
 
-Version Version::without_local() const {
-  Version version = *this;
-  version.local.clear();
-  return version;
+std::string Version::sort_key() const {
+  constexpr char kEarlier = 2;
+  constexpr char kLater = 3;
+  std::string key;
+  append_number(epoch.digits(), key);
+  size_t length = release.size();
+  while (length > 0 && release[length - 1] == Numeral()) --length;
+  for (size_t i = 0; i < length; ++i) append_number(release[i].digits(), key);
+  key += kEndOfRelease;
+  // A bare dev release sorts before any pre-release, and a final release after them all.
+  if (pre_kind.empty()) {
+    key += dev && !post ? '0' : 'z';
+  } else {
+    append_number(pre.digits(), key += pre_kind[0]);
+  }
+  key += post ? kLater : kEarlier;
+  if (post) append_number(post->digits(), key);
+  key += dev ? kEarlier : kLater;
+  if (dev) append_number(dev->digits(), key);
+  for (const std::string& segment : local) {
+    if (is_numeral(segment)) {
+      append_number(segment, key += kLater);
+    } else {
+      (key += kEarlier) += segment;
+    }
+  }
+  return key;
 }
 
 std::weak_ordering Version::operator<=>(const Version& other) const {
-  if (epoch != other.epoch) return epoch <=> other.epoch;
-  for (size_t i = 0; i < std::max(release.size(), other.release.size()); ++i) {
-    if (const auto order = release_at(i) <=> other.release_at(i); std::is_neq(order)) return order;
-  }
-  if (const auto order = suffix_key(*this) <=> suffix_key(other); std::is_neq(order)) return order;
-  return std::lexicographical_compare_three_way(local.begin(), local.end(), other.local.begin(),
-                                                other.local.end(), compare_segments);
+  return sort_key() <=> other.sort_key();
 }
 
 }  // namespace trainbench

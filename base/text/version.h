@@ -18,7 +18,6 @@ class Numeral {
   [[nodiscard]] Numeral next() const;
 
   bool operator==(const Numeral&) const = default;
-  std::strong_ordering operator<=>(const Numeral& other) const;
 
  private:
   std::string digits_ = "0";  // No leading zeros.
@@ -26,6 +25,7 @@ class Numeral {
 
 struct Version {
   static constexpr size_t kMaxLength = 256;
+  static constexpr char kEndOfRelease = 1;
 
   Numeral epoch;
   std::vector<Numeral> release;
@@ -43,7 +43,9 @@ struct Version {
   // Releases are padded with zeros.
   [[nodiscard]] Numeral release_at(size_t index) const;
   [[nodiscard]] bool is_prerelease() const { return !pre_kind.empty() || dev.has_value(); }
-  [[nodiscard]] Version without_local() const;
+  // Bytes that sort as versions do, and are equal for equal ones. The first kEndOfRelease among
+  // them ends the epoch and the release; no other byte is as low.
+  [[nodiscard]] std::string sort_key() const;
 
   std::weak_ordering operator<=>(const Version& other) const;
   bool operator==(const Version& other) const { return std::is_eq(*this <=> other); }

@@ -65,6 +65,8 @@ int derive(const Derivation& derivation) {
   } else if (!proposal.text.empty()) {
     write_file(derivation.output, proposal.text);
   }
+  for (const std::string& limit : proposal.limits)
+    print_output(printable(limit) + "\n", derivation.output == "-" ? stderr : stdout);
   return exit_status(proposal.too_few_runs ? Verdict::kInconclusive : Verdict::kPass);
 }
 

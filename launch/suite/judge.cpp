@@ -104,6 +104,9 @@ class NightJudge {
     }
     Report checks = empty_check_report();
     check_record(*record, thresholds, checks);
+    for (const std::string& note : checks.notes) {
+      if (!includes(report_.notes, note)) report_.notes.push_back(note);
+    }
     for (Finding& finding : checks.findings) {
       if (finding.data) {
         const Strings cells = finding.cells;  // In the columns of `check`.

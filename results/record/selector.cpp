@@ -9,17 +9,25 @@
 namespace trainbench {
 namespace {
 
+// Keys are in lower case, and a run's own record has environment variables as they were spelled.
+const Scalar* find_in_any_case(const Fields& fields, std::string_view name) {
+  for (const auto& [other, value] : fields) {
+    if (other.size() == name.size() && lower(other) == lower(name)) return &value;
+  }
+  return nullptr;
+}
+
 const Scalar* find_field(const Record& record, std::string_view key) {
   if (key == "hardware") return record.hardware.find("name");
   if (key == "instance_type") return record.hardware.find(key);
   const size_t dot = key.find('.');
   if (dot != std::string_view::npos) {
     const std::string_view name = key.substr(0, dot);
-    return includes(known_sections(), name) ? record.section(name).find(key.substr(dot + 1))
-                                            : nullptr;
+    if (!includes(known_sections(), name)) return nullptr;
+    return find_in_any_case(record.section(name), key.substr(dot + 1));
   }
   for (const Fields* section : {&record.workload, &record.settings, &record.build}) {
-    if (const Scalar* value = section->find(key)) return value;
+    if (const Scalar* value = find_in_any_case(*section, key)) return value;
   }
   return nullptr;
 }
@@ -30,17 +38,40 @@ std::string normal_value(std::string_view key, std::string_view value) {
   return (key == "device" || key == "workload.device") && text == "gpu" ? "cuda" : text;
 }
 
+void add_number(std::optional<double> number, Strings& forms) {
+  if (number) forms.push_back(fmt::format("N{}", *number + 0.0));  // Adding 0 turns -0 into 0.
+}
+
+void add_version(std::string_view text, Strings& forms) {
+  if (const auto version = Version::parse(text)) forms.push_back("V" + version->sort_key());
+}
+
 bool accepts(std::string_view key, const std::string& wanted, const Scalar& value) {
-  if (wildcard_match(normal_value(key, wanted), normal_value(key, value.text()))) return true;
-  if (!std::holds_alternative<std::string>(value.value())) {
-    return value.number() && value.number() == parse_real(wanted);
-  }
-  // As versions 2.6 is 2.6.0 and 4 is 4.0, while 12.10 is not 12.1.
-  const auto version = Version::parse(wanted);
-  return version && version == Version::parse(value.text());
+  const Strings held = forms_held(key, value);
+  const Strings forms = forms_wanted(key, wanted);
+  return wildcard_match(forms.front(), held.front()) ||
+         std::ranges::find_first_of(forms, held) != forms.end();
 }
 
 }  // namespace
+
+// The capitals that mark the other forms keep them apart from any normal text.
+Strings forms_wanted(std::string_view key, const std::string& wanted) {
+  Strings forms{normal_value(key, wanted)};
+  add_number(parse_real(wanted), forms);
+  add_version(wanted, forms);
+  return forms;
+}
+
+Strings forms_held(std::string_view key, const Scalar& value) {
+  Strings forms{normal_value(key, value.text())};
+  if (std::holds_alternative<std::string>(value.value())) {
+    add_version(value.text(), forms);
+  } else {
+    add_number(value.number(), forms);
+  }
+  return forms;
+}
 
 std::optional<Scalar> field_of(const Record& record, std::string_view key) {
   if (key == "series") return record.series;
@@ -81,27 +112,19 @@ Selector Selector::parse(std::string_view text) {
   return selector;
 }
 
-Selector::Match Selector::match(const Record& record) const {
-  Match result;
-  for (const Condition& condition : conditions) {
+bool Selector::matches(const Record& record) const {
+  return std::ranges::all_of(conditions, [&](const Condition& condition) {
     const std::optional<Scalar> value = field_of(record, condition.key);
-    if (!value) {
-      result.missing.push_back(condition.key);
-    } else if (std::ranges::none_of(condition.alternatives, [&](const std::string& wanted) {
-                 return accepts(condition.key, wanted, *value);
-               })) {
-      result.mismatch = fmt::format("{} is {}, not {}", condition.key, quote(value->text()),
-                                    join(condition.alternatives, " or "));
-      break;
-    }
-  }
-  return result;
+    return value && std::ranges::any_of(condition.alternatives, [&](const std::string& wanted) {
+             return accepts(condition.key, wanted, *value);
+           });
+  });
 }
 
 std::string Selector::text() const {
   Strings terms;
-  for (const auto& [key, alternatives, line] : conditions) {
-    terms.push_back(fmt::format("{}={}", key, join(alternatives, "|")));
+  for (const Condition& condition : conditions) {
+    terms.push_back(fmt::format("{}={}", condition.key, join(condition.alternatives, "|")));
   }
   return join(terms, ",");
 }

@@ -20,6 +20,12 @@ const Strings& known_keys();
 // The sections that a key may name.
 const Strings& known_sections();
 
+// A value is what a condition wants if the two share one of their forms: the text, the number or
+// the version. So 4 is 4.0 and "2.6" is "2.6.0", while "12.10" is not "12.1". The text comes first,
+// in lower case and with one name for each device and instance; a `*` is matched against that.
+Strings forms_wanted(std::string_view key, const std::string& wanted);
+Strings forms_held(std::string_view key, const Scalar& value);
+
 struct Condition {
   std::string key;
   Strings alternatives;  // Each may hold `*`.
@@ -29,17 +35,11 @@ struct Condition {
 struct Selector {
   std::vector<Condition> conditions;
 
-  struct Match {
-    std::string mismatch;  // The first condition that the record contradicts, in words.
-    Strings missing;       // The keys that the record lacks.
-
-    [[nodiscard]] bool holds() const { return mismatch.empty() && missing.empty(); }
-  };
-
   // From "KEY=VALUE,KEY=VALUE". Throws InputError.
   static Selector parse(std::string_view text);
 
-  [[nodiscard]] Match match(const Record& record) const;
+  // For --require, where the record must have every field. Tables go through a SelectorIndex.
+  [[nodiscard]] bool matches(const Record& record) const;
   [[nodiscard]] std::string text() const;
 };
 

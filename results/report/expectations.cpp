@@ -24,7 +24,7 @@ std::string Expectations::staleness(const Record& record) const {
 void Expectations::report_unmet(const std::vector<const Record*>& records, Report& report) const {
   for (const Selector& selector : required) {
     const bool met = std::ranges::any_of(records, [&](const Record* record) {
-      return selector.match(*record).holds() && staleness(*record).empty();
+      return selector.matches(*record) && staleness(*record).empty();
     });
     if (met) continue;
     std::string reason =

@@ -6,6 +6,7 @@ import pytest
 
 from support.program import record, refusal, trainbench, verdict, write
 from support.spellings import ENCODINGS
+from support.suites import TINY
 
 TABLE = """{
   "schema": 1,
@@ -25,17 +26,6 @@ def check(run, *tables, status=0):
 
 def hours_ago(hours):
     return (datetime.now(UTC) - timedelta(hours=hours)).isoformat()
-
-
-def test_an_upgrade_does_not_leave_the_verdict_to_a_looser_table():
-    run = record(workload={"revision": 3}, settings={"cpu_conv": "winograd"})
-    floor = {"above": 1}
-    old = {"when": {"model": "resnet50", "revision": 2, "cpu_conv": "onednn"}, "above": 5000}
-    assert "derive it again" in json.dumps(check(run, floor, old, status=2))
-    check(run, floor, old, {"when": {"revision": 3}, "above": 900})
-    check(run, floor, old, {"when": {"revision": 3}, "above": 1100}, status=1)
-    check(run, floor, {**old, "when": {"model": "mnist-cnn", "revision": 2}})
-    check(run, floor, {**old, "when": {"revision": 4}})
 
 
 def test_the_table_shows_value_limit_margin_and_row():
@@ -140,6 +130,13 @@ def test_no_table_applies():
         ({"metrics": {"train_loss": float("nan")}}, 3),
         ({"metrics": {"images_per_sec": float("inf")}}, 3),
         ({"metrics": {"images_per_sec": None}}, 2),
+        ({"metrics": {"train_loss": None}}, 3),
+        ({"metrics": {"Eval/Loss": None}}, 3),
+        ({"metrics": {"grad_norm": [0.5, None]}}, 3),
+        ({"metrics": {"perplexity": {"last": "tensor(inf)"}}}, 3),
+        ({"metrics": {"score": "-Infinity"}}, 3),
+        ({"metrics": {"scores": [0.5, float("nan")]}}, 3),
+        ({"metrics": {"losses": [0.5, 0.4], "loss_scale": None, "gpu_clock_mhz": None}}, 0),
         ({"status": "great"}, 2),
         ({"schema": 2}, 2),
         ({"metrics": {"remark": "fine", "converged": True}}, 0),
@@ -152,6 +149,48 @@ def test_no_table_applies():
 def test_soundness(changes, status):
     name = {0: "pass", 2: "error"}.get(status, "invalid")
     assert check(record(**changes), {"above": 1}, status=status)["verdict"] == name
+
+
+def test_a_resumed_runs_time_is_not_the_whole():
+    table = {"metric": "train_seconds", "below": 100}
+    check(record(metrics={"train_seconds": 50, "resumed_at_step": 0}), table)
+    check(record(metrics={"train_seconds": 50, "resumed_at_step": 900}), table, status=3)
+
+
+def test_every_record_of_a_list_on_one_line_is_judged():
+    result = check(json.dumps([record(), record(1), record(2)]), {"above": 500}, status=1)
+    assert [each["verdict"] for each in result["checks"]] == ["pass", "fail", "fail"]
+
+
+def test_any_hardware_takes_a_record_that_names_none():
+    run = record(hardware={"name": None, "instance_type": None})
+    check(run, {"when": {"hardware": "*"}, "above": 900})
+    check(run, {"when": {"instance_type": "*"}, "above": 1100}, status=1)
+    check(run, {"when": {"hardware": "*V100*"}, "above": 900}, status=2)
+    check(run, {"when": {"labels.team": "*"}, "above": 900}, status=2)
+
+
+def test_an_empty_value_stands_for_an_absent_field():
+    tuned = {"when": {"environment.NCCL_ALGO": "tree"}, "above": 1100}
+    plain = {"when": {"environment.nccl_algo": ""}, "above": 900}
+    check(record(), tuned, plain)
+    check(record(), tuned, {"above": 900}, status=2)
+    check(record(environment={"NCCL_ALGO": "Tree"}), tuned, plain, status=1)
+    check(record(environment={"NCCL_ALGO": "Ring"}), tuned, plain, status=2)
+
+
+def test_a_run_is_judged_by_its_environment_as_its_stored_record_is():
+    table = {"when": {"environment.NCCL_ALGO": "Tree"}, "metric": "images_per_sec", "above": 1e12}
+    limits = ["--thresholds", write("t.json", {"schema": 1, "tables": [table]})]
+    words = ["run", "mnist-mlp", *TINY, "--output", "r.json", *limits]
+    trainbench(*words, env={"NCCL_ALGO": "Tree"}, status=1)
+    trainbench("check", "r.json", *limits, "--require", "environment.NCCL_ALGO=Tree", status=1)
+
+
+def test_too_many_checks_are_refused():
+    write("t.json", {"schema": 1, "tables": [{"metric": "images_per_sec", "above": 1}] * 1000})
+    write("r.json", [record(rate) for rate in range(501)])
+    assert "limit of 500000 checks" in refusal("check", "r.json", "--thresholds", "t.json")
 
 
 def test_a_time_of_zero_is_no_measurement():

@@ -36,6 +36,9 @@ def problems(*options, **table):
         (["<=2.3", ">=2.4"], ["version-gap"]),
         (["<2.0", ">2.0"], ["version-gap"]),
         (["~=2.0"], ["version-gap"]),
+        (["<2.0", "===2.0", ">2.0"], []),
+        ([">=1", "===2.0"], ["unreachable-row"]),
+        ([f">={minor}.1.2.3.4.5" for minor in range(200, 0, -1)], []),
     ],
 )
 def test_lint_rows(rows, expected):
@@ -45,6 +48,7 @@ def test_lint_rows(rows, expected):
 def test_lint_names():
     assert problems(metric="image_per_sec") == ["unknown-metric"]
     assert problems("--known", "bleu", metric="bleu") == []
+    assert problems(metric="bleu", own_metric=True) == []
     assert problems(when={"hardware": "T4", "modle": "x", "labels.any": 1}) == ["unknown-key"]
     assert problems(version_of="cudn") == ["unknown-library"]
     assert problems(when={"model": "resnet50"}) == ["no-hardware"]
@@ -104,3 +108,102 @@ def test_derive_takes_only_enough_good_runs():
     ]
     assert [table["at_least"] for table in derive([record()] * 3 + bad * 3)] == [{">=2.6": 980}]
     assert len(derive([record()] * 3 + [record(workload={"nodes": 2})] * 2, status=4)) == 1
+
+
+def test_derive_states_the_smallest_drop_that_each_limit_catches():
+    write("runs.json", [record(rate) for rate in (960, 980, 1000, 1020, 1040)])
+    stated = "images_per_sec at least 877.8 catches a drop of over 12.2% from 999.6"
+    result = trainbench("thresholds", "derive", "runs.json", "--output", "t.json")
+    assert (stated in result.stdout, result.stderr) == (True, "")
+    result = trainbench("thresholds", "derive", "runs.json")
+    assert stated in result.stderr
+    assert "a drop of over 12.2%" in json.loads(result.stdout)["tables"][0]["name"]
+    for drop, status in [(0.121, 0), (0.123, 1)]:
+        write("r.json", record(999.6 * (1 - drop)))
+        trainbench("check", "r.json", "--thresholds", "t.json", status=status)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "warning"),
+    [
+        ((8000, 9300, 10800), [], r"too loose .* a drop of over 70\.\d%; derive it from more"),
+        ((8000, 9300, 10800), ["--metric", "train_seconds"], r"too loose .* a rise of over 2\d\d"),
+        ((9300,), ["--margin", "30%"], r"too loose .* 30\.0%; give a smaller margin"),
+        ((9300,), ["--margin", "20%"], r"\A\Z"),
+        ((8000, 9300, 10800), ["--margin", "5%"], r"do not all pass this table \(1 fail\)"),
+    ],
+)
+def test_derive_warns_of_a_limit_of_no_use(values, options, warning):
+    write("runs.json", [record(value, metrics={"train_seconds": value}) for value in values])
+    result = trainbench("thresholds", "derive", "runs.json", "--output", "t.json", *options)
+    assert re.search(warning, result.stderr)
+
+
+def test_a_table_from_imported_logs_passes_lint_and_gates_them():
+    def imported(rate):
+        log = f"total images/sec: {rate}\n"
+        return json.loads(trainbench("import", "-", stdin=log).stdout)
+
+    [table] = derive(imported(rate) for rate in (990, 1000, 1010))
+    assert table["when"]["hardware"] == "*"
+    trainbench("thresholds", "lint", "t.json")
+    trainbench("check", "runs.jsonl", "--thresholds", "t.json")
+    trainbench("check", write("r.json", imported(800)), "--thresholds", "t.json", status=1)
+
+
+# None leaves the field out. The values of a field all mean different things.
+CHOICES = {
+    "workload": {
+        "model": ["resnet50", "unknown"],
+        "engine": [None, "tf"],
+        "revision": [None, 1, 2],
+        "device": [None, "cpu", "cuda"],
+        "batch_size": [None, 32, 64],
+        "Own Field": [None, "é", [1, 2]],
+    },
+    "hardware": {"name": [None, "T4", "T4G"], "instance_type": [None, "ml.g4dn.xlarge"]},
+    "settings": {"threads": [None, 1, 16], "fuse": [None, True, False], "OMP_PLACES": [None, "0"]},
+    "build": {"framework": [None, "pytorch", "jax"]},
+}
+METRICS = {"images_per_sec": 1, "train_seconds": -1, "eval_accuracy": 1, "frames_per_sec": 1}
+VERSIONS = [None, "nightly", "1.15.5", "2.9.1+cu121", "2.10.0rc1", "3"]
+
+
+def random_series(chance):
+    """Records with no metrics, which differ from a first in a field or two."""
+    fields = [(section, name) for section in CHOICES for name in CHOICES[section]]
+    first = {field: chance.choice(CHOICES[field[0]][field[1]]) for field in fields}
+    found = []
+    for _ in range(chance.randint(1, 8)):
+        run = {"schema": 1, "status": "ok", "series": chance.choice(["", "", "", "nightly"])}
+        changed = chance.sample(fields, chance.randint(0, 2))
+        for section, name in fields:
+            value = chance.choice(CHOICES[section][name])
+            run.setdefault(section, {})[name] = (
+                value if (section, name) in changed else first[section, name]
+            )
+        if run not in found:
+            found.append(run)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_derive_lint_and_check_agree(seed):
+    chance = random.Random(seed)
+    runs, worse = [], []
+    metric, sign = chance.choice(list(METRICS.items()))
+    for series in random_series(chance):
+        for version in chance.sample(VERSIONS[chance.randint(0, 1) :: 2], chance.randint(1, 3)):
+            run = {**series, "build": {**series["build"], "version": version}}
+            level = (
+                chance.uniform(0.01, 0.9) if "accuracy" in metric else 10 ** chance.uniform(-3, 6)
+            )
+            runs += [{**run, "metrics": {metric: level * chance.gauss(1, 0.005)}} for _ in range(4)]
+            worse.append({**run, "metrics": {metric: level * (1 - 0.2 * sign)}})
+    derive(runs)
+    trainbench("thresholds", "lint", "t.json")
+    result = verdict("check", "runs.jsonl", "--thresholds", "t.json")
+    assert len(result["checks"]) == len(runs)
+    assert [note for note in result["notes"] if "version is unknown" not in note] == []
+    result = verdict("check", write("worse.json", worse), "--thresholds", "t.json", status=1)
+    assert [check["verdict"] for check in result["checks"]] == ["fail"] * len(worse)

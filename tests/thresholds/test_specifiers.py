@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -107,3 +108,17 @@ def test_lint_never_calls_a_reachable_row_dead():
                 (i for i, s in enumerate(sets) if s.contains(version, prereleases=True)), None
             )
             assert first is None or start + first not in dead, (rows, version)
+
+
+def test_no_row_holds_the_version_that_lint_gives_for_a_gap():
+    chance = random.Random(2)
+    limits = [dict.fromkeys(valid_specifiers(chance, 4), 1) for _ in range(200)]
+    table = tables(limits)
+    lines = table.read_text().splitlines()
+    starts = [number for number, line in enumerate(lines) if '"metric"' in line]
+    output = trainbench("thresholds", "lint", table, status=1).stdout
+    gaps = re.findall(r":(\d+): .* such as (\S+) \[version-gap\]", output)
+    assert len(gaps) > 100
+    for line, version in gaps:
+        rows = limits[starts.index(int(line))]
+        assert [r for r in rows if SpecifierSet(r).contains(version, prereleases=True)] == []
