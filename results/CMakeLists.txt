@@ -1,5 +1,5 @@
 trainbench_library(record FOLDERS record LINKS tb_text)
-trainbench_library(logs FOLDERS logs logs/formats logs/reader LINKS tb_record)
+trainbench_library(logs FOLDERS logs logs/formats logs/reader logs/unwrap LINKS tb_record)
 trainbench_library(report FOLDERS report LINKS tb_record)
 trainbench_library(judge FOLDERS judge judge/history judge/statistics LINKS tb_report)
 

@@ -24,10 +24,10 @@ Command ab_command() {
   command.duration("--timeout", options.timeout_seconds, "For each launch, such as 45m");
   const auto choose_metric = [&options](const std::string& text) {
     const size_t equals = text.find('=');
-    const MetricChoice metric = MetricChoice::parse(text.substr(0, equals));
-    options.comparing.metrics.push_back(metric);
+    MetricChoice metric = MetricChoice::parse(text.substr(0, equals));
     if (equals != std::string::npos)
-      options.reading.patterns.add(metric.name, text.substr(equals + 1));
+      metric.name = options.reading.patterns.add(metric.name, text.substr(equals + 1));
+    options.comparing.metrics.push_back(metric);
   };
   command.each("--metric", "NAME[=REGEX]", "What to judge, and how to read it from a log",
                choose_metric);

@@ -20,7 +20,8 @@ void declare_metric_patterns(Command& command, MetricPatterns& patterns) {
     const auto [name, expression] = read_assignment(text);
     patterns.add(name, expression);
   };
-  command.each("--metric", "NAME=REGEX", "Read a metric: the first group of the last match",
+  command.each("--metric", "NAME[:KEEP]=REGEX",
+               "Read a metric from the first group; KEEP is last (default), median, least or most",
                add_pattern);
   command.add("--metric-definitions", "FILE", "The same from SageMaker's JSON",
               [&patterns](const std::string& path) { patterns.add_definitions(path); });

@@ -221,7 +221,7 @@ class Comparer {
     used_metrics_.insert(metric.name);
     for (const Record* run : group.runs) {
       if (lacks(run))
-        report_.add_problem(Verdict::kInvalid, run->source, "it has no positive " + metric.name);
+        report_.add_problem(Verdict::kInvalid, run->source, why_not_positive(*run, metric.name));
     }
     if (usable.baseline.empty()) {
       report_.add_problem(Verdict::kInconclusive, group.name, "the baseline has no " + metric.name);

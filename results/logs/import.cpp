@@ -8,6 +8,8 @@
 #include "base/text/text_stream.h"
 #include "results/logs/log_printer.h"
 #include "results/logs/reader/recogniser.h"
+#include "results/logs/unwrap/unwrap.h"
+#include "results/record/metrics.h"
 #include "results/record/record_json.h"
 
 namespace trainbench {
@@ -40,14 +42,16 @@ std::string_view record_text(const Line& line) {
 class Importer {
  public:
   Importer(std::string name, const ImportOptions& options)
-      : name_(std::move(name)), options_(options), formats_(name_, options.format) {}
+      : name_(std::move(name)),
+        options_(options),
+        formats_(name_, options.format),
+        matches_(options.patterns) {}
 
   void read(const Line& line) {
     if (!started_at_) started_at_ = timestamp_of(line);
-    if (line.is_cut_short()) cut_line_ = line.number;
     try {
       if (read_own_line(line)) return;
-      if (options_.patterns.read(line, matches_)) last_match_line_ = line.number;
+      if (matches_.read(line)) last_match_line_ = line.number;
     } catch (const InputError& error) {
       throw InputError("{}:{}: {}", name_, line.number, error.what());
     }
@@ -74,10 +78,7 @@ class Importer {
   Record finish() {
     FormatReader* reader = own_record_ ? nullptr : choose_format();
     Record record = own_record_ ? *own_record_ : from_lines(reader);
-    record.metrics.update(matches_.metrics);
-    for (const Problem& problem : matches_.problems)
-      record.invalidate(problem.code, problem.message);
-    options_.patterns.warn_of_unmatched(matches_, record);
+    matches_.report(record);
     if (options_.exit_status != 0) {
       record.invalidate("exit_status",
                         fmt::format("the job exited with status {}", options_.exit_status));
@@ -177,8 +178,8 @@ class Importer {
       record.invalidate(closed_as_.empty() ? "log_incomplete" : "run_unsound",
                         closed_as_.empty() ? "the log stops before its closing line"
                                            : "the run closed its log as " + closed_as_);
-    } else if (seen && reader->last_match == cut_line_) {
-      record.invalidate("log_incomplete", cut_short_message(cut_line_));
+    } else if (seen && reader->cut_line > 0) {
+      record.invalidate("log_incomplete", cut_short_message(reader->cut_line));
     } else if (const std::string why = seen ? reader->why_incomplete() : ""; !why.empty()) {
       record.invalidate("log_incomplete", why);
     }
@@ -228,14 +229,14 @@ class Importer {
     for (const auto& [field, metric] : {std::pair("nodes", "images_per_sec_per_node"),
                                         std::pair("ranks", "images_per_sec_per_rank")}) {
       const double count = parse_real(text_of(record.workload, field)).value_or(0);
-      if (count >= 1 && !matches_.metrics.contains(metric)) record.metrics[metric] = rate / count;
+      if (count >= 1 && !matches_.has(metric)) record.metrics[metric] = rate / count;
     }
   }
 
   std::string name_;
   const ImportOptions& options_;
   logs::FormatRecogniser formats_;
-  Record matches_;  // What the user's patterns found.
+  PatternReader matches_;
   std::optional<Record> own_record_;
   std::optional<Record> opening_;
   std::string closed_as_;
@@ -244,7 +245,6 @@ class Importer {
   int64_t last_match_line_ = 0;
   int64_t crash_line_ = 0;
   int64_t nan_line_ = 0;
-  int64_t cut_line_ = -1;
 };
 
 }  // namespace
@@ -259,15 +259,27 @@ Strings import_formats() {
 Record import_log(const std::filesystem::path& path, const ImportOptions& options) {
   TextStream stream(path);
   Importer importer(stream.name(), options);
-  LineSplitter splitter([&](const Line& line) { importer.read(line); });
+  std::string broken_off;
+  LineSplitter splitter([&](const Line& line) {
+    if (line.broken_off) broken_off = cut_short_message(line.number);
+    importer.read(line);
+  });
   std::string head;
-  for (auto piece = stream.next(); !piece.empty(); piece = stream.next()) {
+  const Wrapping wrapping = unwrap_log(stream, [&](std::string_view piece) {
     splitter.feed(piece);
     if (head.size() <= kMaxWholeRecordBytes) head += piece;
-  }
+  });
   splitter.finish();
   if (head.size() <= kMaxWholeRecordBytes) importer.read_whole(head);
   Record record = importer.finish();
+  if (!record.started_at) record.started_at = wrapping.started_at;
+  for (const std::string& why : {wrapping.why_incomplete, broken_off}) {
+    if (!why.empty() && record.status == Status::kOk) record.invalidate("log_incomplete", why);
+  }
+  for (const auto& [name, value] : record.metrics) {
+    if (record.status == Status::kOk && is_impossible(name, value))
+      record.invalidate("impossible_metric", impossible_message(name, value));
+  }
   if (record.log.empty() && path != "-") record.log = path.string();
   if (const int64_t count = splitter.overlong_lines(); count > 0) {
     record.warn("long_lines",

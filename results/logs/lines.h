@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "results/logs/unwrap/prefixes.h"
 #include "results/logs/values.h"
 
 namespace trainbench {
@@ -19,15 +20,10 @@ class Scan {
   // Words are given in lower case, and match any case.
   // Moves past the next `word`, wherever it is.
   Scan& after(std::string_view word);
-  // Moves past `word`, which must come next but for spaces.
-  Scan& expect(std::string_view word);
   // Moves past any of `characters`.
   Scan& skip(std::string_view characters);
-  // Reads the value that comes next, which may be NaN or an infinity. Throws InputError if it is
-  // ambiguous.
-  std::optional<double> value(ValueKind kind);
-  std::optional<double> number() { return value(ValueKind::kNumber); }
-  std::optional<int64_t> count();
+  // The whole number that comes next.
+  [[nodiscard]] std::optional<int64_t> count() const;
   // The trimmed text, in its own case, up to any of `stops` or the end of the line.
   std::string until(std::string_view stops = "");
 
@@ -47,6 +43,8 @@ struct Line {
   int64_t number = 0;
   std::string_view prefixed;  // `raw` with what was taken from its start.
   bool open_end = false;      // The log stops here, with no newline.
+  // It does so with a bracket open, or where an earlier line that started alike went on.
+  bool broken_off = false;
 
   // Whether the log seems to stop in the middle of this line, so that nothing in it is certain.
   [[nodiscard]] bool is_cut_short() const;
@@ -68,7 +66,7 @@ class LineSplitter {
   // A carriage return ends a line too, so each state of a progress bar is one. The "#011" and
   // "#015" with which CloudWatch and rsyslog write control characters count as those.
   void feed(std::string_view piece);
-  void finish() { end_text(true); }
+  void finish();
 
   // Lines over the limit are skipped: a part of one could hold a part of a number.
   [[nodiscard]] int64_t overlong_lines() const { return overlong_lines_; }
@@ -76,20 +74,21 @@ class LineSplitter {
  private:
   void append(std::string_view text);
   void end_escaped_lines();
-  void end_text(bool open_end);
-  void end_line(std::string_view text, bool open_end);
+  // `ending` is a newline, a carriage return, or NUL at the end of the log.
+  void end_text(char ending);
+  void end_line(std::string_view text, char ending);
+  void give(std::string_view prefixed, size_t prefix, bool open_end);
 
   std::function<void(const Line&)> consume_;
   std::string text_;  // Since the last real line ending; it may hold escaped ones.
   std::string raw_;
   std::string lowered_;
+  std::string recent_ = "\n";  // The starts of the latest lines.
+  TaggedWrites writes_;
   bool overlong_ = false;
   int64_t number_ = 1;
   int64_t overlong_lines_ = 0;
 };
-
-// The length of the launchers' tags, timestamps and loggers' names that `text` starts with.
-size_t prefix_length(std::string_view text);
 
 // The time that a line is stamped with. One without a zone is in this machine's.
 std::optional<double> timestamp_of(const Line& line);

@@ -3,23 +3,34 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/formats/json.h"
 #include "base/text/text.h"
+#include "results/logs/captures.h"
+#include "results/logs/reader/running_median.h"
 
 namespace trainbench {
 
-void MetricPatterns::add(const std::string& name, const std::string& expression) {
+std::string MetricPatterns::add(const std::string& name, const std::string& expression) {
+  static const NamedValues<Keep> choices{{":last", Keep::kLast},   {":median", Keep::kMedian},
+                                         {":least", Keep::kLeast}, {":min", Keep::kLeast},
+                                         {":most", Keep::kMost},   {":max", Keep::kMost}};
+  Pattern pattern{.name = lower(name)};
+  if (const size_t colon = pattern.name.rfind(':'); colon > 0 && colon != std::string::npos) {
+    if (const Keep* keep = choices.find(pattern.name.substr(colon))) {
+      pattern.keep = *keep;
+      pattern.name.resize(colon);
+    }
+  }
   if (patterns_.size() == kMaxPatterns) {
     throw InputError("more than the limit of {} metrics", kMaxPatterns);
   }
   if (expression.size() > kMaxPatternLength) {
     throw InputError("the expression is over the limit of {} characters", kMaxPatternLength);
   }
-  if (std::ranges::find(patterns_, lower(name), &Pattern::name) != patterns_.end()) {
-    throw InputError("the metric {} is defined twice", quote(name));
+  if (std::ranges::find(patterns_, pattern.name, &Pattern::name) != patterns_.end()) {
+    throw InputError("the metric {} is defined twice", quote(pattern.name));
   }
   RE2::Options options;
   options.set_log_errors(false);
@@ -31,7 +42,8 @@ void MetricPatterns::add(const std::string& name, const std::string& expression)
   if (compiled->NumberOfCapturingGroups() == 0) {
     throw InputError("{} needs a group, in ( ), around the number", quote(expression));
   }
-  patterns_.push_back({.name = lower(name), .expression = std::move(compiled)});
+  pattern.expression = std::move(compiled);
+  return patterns_.emplace_back(std::move(pattern)).name;
 }
 
 void MetricPatterns::add_definitions(const std::filesystem::path& path) {
@@ -51,44 +63,82 @@ void MetricPatterns::add_definitions(const std::filesystem::path& path) {
   }
 }
 
-bool MetricPatterns::read(const Line& line, Record& record) const {
+struct PatternReader::Tally {
+  const MetricPatterns::Pattern* pattern;
+  Unit unit;
+  std::optional<double> kept;
+  RunningMedian median;
+  int64_t leading_nan_line = 0;
+};
+
+PatternReader::~PatternReader() = default;
+
+PatternReader::PatternReader(const MetricPatterns& patterns) {
+  for (const auto& pattern : patterns.patterns_) {
+    tallies_.push_back({.pattern = &pattern, .unit = traits_of(pattern.name).unit});
+  }
+}
+
+bool PatternReader::read(const Line& line) {
+  if (tallies_.empty()) return false;
+  const CaptureReader reader(line);
   bool any = false;
-  for (const auto& [name, expression] : patterns_) {
-    std::array<re2::StringPiece, 2> match;
-    if (!expression->Match({line.raw.begin(), line.raw.size()}, 0, line.raw.size(), RE2::UNANCHORED,
-                           match.data(), match.size())) {
-      continue;
-    }
-    const auto& [whole, group] = match;
-    const std::string_view text(group.data(), group.size());
-    const auto value = parse_real(text);
-    if (!value) throw InputError("{} matches {}, which is not a number", quote(name), quote(text));
-    // "([0-9.]+)" on "1,234.5" or "5e-05" would quietly take a part of the number.
-    const size_t end = group.data() + group.size() - line.raw.data();
-    static const RE2 continuation(R"(^(?:[,.]|[eE][-+]?)\d)");
-    if (group.end() == whole.end() &&
-        RE2::PartialMatch(std::string(line.raw.substr(end, 3)), continuation)) {
-      throw InputError(
-          "{} matches {}, which looks like only a part of the number; make the expression match "
-          "what follows too",
-          quote(name), quote(text));
-    }
+  for (Tally& tally : tallies_) {
+    const LogValue value = reader.read(*tally.pattern->expression, tally.pattern->name, tally.unit);
+    if (value.state == LogValue::State::kAbsent) continue;
+    take(tally, value, line);
     any = true;
-    if (std::isfinite(*value)) {
-      record.metrics[name] = *value;
-    } else if (record.problems.empty()) {
-      record.invalidate("non_finite_metric",
-                        fmt::format("line {}: {} is {}", line.number, name, *value));
-    }
   }
   return any;
 }
 
-void MetricPatterns::warn_of_unmatched(const Record& matches, Record& record) const {
-  for (const Pattern& pattern : patterns_) {
-    if (matches.metrics.contains(pattern.name)) continue;
-    record.warn("metric_missing", fmt::format("no line gave the metric {}", quote(pattern.name)));
+void PatternReader::take(Tally& tally, const LogValue& value, const Line& line) {
+  using Keep = MetricPatterns::Keep;
+  const auto& [name, keep, expression] = *tally.pattern;
+  const double number = value.number;
+  if (value.state == LogValue::State::kCutShort) {
+    invalidate("log_incomplete", cut_short_message(line.number));
+  } else if (std::isnan(number) && !tally.kept && is_speed(name)) {
+    // A running mean is NaN until the warm-up ends.
+    tally.leading_nan_line = line.number;
+  } else if (!std::isfinite(number)) {
+    invalidate("non_finite_metric", fmt::format("line {}: {} is {}", line.number, name, number));
+  } else {
+    // A first step may round to no time at all; any other value out of range taints the rest.
+    if (number != 0 && is_impossible(name, number)) {
+      invalidate("impossible_metric",
+                 fmt::format("line {}: {}", line.number, impossible_message(name, number)));
+    }
+    if (keep == Keep::kMedian) tally.median.add(number);
+    const double earlier = tally.kept.value_or(number);
+    tally.kept = number;
+    if (keep == Keep::kLeast) tally.kept = std::min(earlier, number);
+    if (keep == Keep::kMost) tally.kept = std::max(earlier, number);
   }
+}
+
+void PatternReader::invalidate(const char* code, std::string message) {
+  if (!problem_) problem_ = Problem{.code = code, .message = std::move(message)};
+}
+
+void PatternReader::report(Record& record) const {
+  if (problem_) record.invalidate(problem_->code, problem_->message);
+  for (const Tally& tally : tallies_) {
+    const std::string& name = tally.pattern->name;
+    if (tally.kept) {
+      record.metrics[name] = tally.median.value().value_or(*tally.kept);
+    } else if (tally.leading_nan_line > 0) {
+      record.invalidate("non_finite_metric",
+                        fmt::format("line {}: {} is nan", tally.leading_nan_line, name));
+    } else {
+      record.warn("metric_missing", fmt::format("no line gave the metric {}", quote(name)));
+    }
+  }
+}
+
+bool PatternReader::has(std::string_view metric) const {
+  return std::ranges::any_of(
+      tallies_, [&](const Tally& tally) { return tally.kept && tally.pattern->name == metric; });
 }
 
 }  // namespace trainbench

@@ -192,7 +192,9 @@ class ValueReader {
   bool take_quantity() {
     const auto decimal = take_decimal();
     if (!decimal) return false;
-    number_ = scaled(*decimal, take_multiplier());
+    const double multiplier = take_multiplier();
+    number_ = scaled(*decimal, multiplier);
+    closed_ = multiplier > 1;
     if (kind_ == ValueKind::kFraction && (take("%") || take(" %") || take("\u00A0%"))) {
       number_ = scaled(number_, 0.01);
       has_unit_ = closed_ = true;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "results/record/container_image.h"
+#include "results/record/metrics.h"
 #include "results/record/selector.h"
 
 namespace trainbench {
@@ -101,7 +102,13 @@ std::set<std::string> varying_fields(const std::vector<Fields>& identities) {
 
 bool has_positive(const Record& run, std::string_view metric) {
   const double* value = run.metrics.find(metric);
-  return value != nullptr && *value > 0;
+  return value != nullptr && *value > 0 && !is_impossible(metric, *value);
+}
+
+std::string why_not_positive(const Record& run, std::string_view metric) {
+  const double* value = run.metrics.find(metric);
+  if (value != nullptr && *value > 0) return impossible_message(metric, *value);
+  return fmt::format("it has no positive {}", metric);
 }
 
 std::vector<double> values_of(const Runs& runs, std::string_view metric) {

@@ -12,7 +12,9 @@ namespace trainbench {
 using Runs = std::vector<const Record*>;
 
 // Ratios and logarithms need a positive value, and 0 is how some writers say "not measured".
+// A value outside the metric's range does not count.
 bool has_positive(const Record& run, std::string_view metric);
+std::string why_not_positive(const Record& run, std::string_view metric);
 // From the runs that have the metric.
 std::vector<double> values_of(const Runs& runs, std::string_view metric);
 // The last of those that started latest.

@@ -2,27 +2,73 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
+#include <iterator>
 
 #include "base/error.h"
 
 namespace trainbench {
 namespace {
 
-bool has_word(std::string_view metric, std::initializer_list<std::string_view> words) {
-  std::string padded = fmt::format("_{}_", metric);
-  std::ranges::replace_if(padded, [](char c) { return c == ':' || c == '-' || c == '.'; }, '_');
-  return std::ranges::any_of(words, [&](std::string_view word) {
-    return padded.find(fmt::format("_{}_", word)) != std::string::npos;
-  });
-}
+struct MetricRow {
+  std::string_view names;
+  MetricTraits traits;
+};
 
-bool is_rate(std::string_view metric) {
-  return has_word(metric, {"per_sec", "per_second", "throughput", "bandwidth", "speed"});
-}
+constexpr Better kHigher = Better::kHigher;
+constexpr Better kLower = Better::kLower;
 
-bool is_time(std::string_view metric) {
-  return has_word(metric, {"seconds", "ms", "us", "time", "runtime", "latency"});
+// In the order in which they serve as a record's main metric.
+constexpr auto kKnownMetrics = std::to_array<MetricRow>({
+    {"images_per_sec images_per_sec_per_node images_per_sec_per_rank busbw_gb_per_sec "
+     "peak_busbw_gb_per_sec",
+     {Unit::kPerSecond, kHigher, Range::kNotNegative}},
+    {"epoch_seconds projected_epoch_seconds train_seconds",
+     {Unit::kSeconds, kLower, Range::kPositive}},
+    {"step_ms_p50 step_ms_p99", {Unit::kMilliseconds, kLower, Range::kPositive}},
+    {"eval_accuracy train_accuracy", {Unit::kFraction, kHigher, Range::kZeroToOne}},
+    {"eval_loss train_loss", {Unit::kNumber, kLower, Range::kAny}},
+    {"input_ms", {Unit::kMilliseconds, kLower, Range::kNotNegative}},
+    {"compute_ms", {Unit::kMilliseconds, kLower, Range::kPositive}},
+    {"allreduce_ms update_ms", {Unit::kMilliseconds, kLower, Range::kNotNegative}},
+    {"startup_seconds", {Unit::kSeconds, kLower, Range::kNotNegative}},
+    {"peak_memory_bytes skipped_steps", {Unit::kCount, kLower, Range::kNotNegative}},
+    {"peak_algbw_gb_per_sec", {Unit::kPerSecond, kHigher, Range::kNotNegative}},
+    {"latency_us", {Unit::kMicroseconds, kLower, Range::kPositive}},
+    {"eval_top5_accuracy train_top5_accuracy", {Unit::kFraction, kHigher, Range::kZeroToOne}},
+    {"time_to_accuracy_seconds", {Unit::kSeconds, kLower, Range::kPositive}},
+    {"epochs_to_target", {Unit::kNumber, kLower, Range::kNotNegative}},
+    {"skipped_images", {Unit::kCount, kLower, Range::kNotNegative}},
+    {"infer_seconds", {Unit::kSeconds, kLower, Range::kPositive}},
+    {"joules_per_image", {Unit::kNumber, kLower, Range::kNotNegative}},
+    {"images steps resumed_at_step", {Unit::kCount, {}, Range::kNotNegative}},
+    {"epochs learning_rate loss_scale gpu_clock_mhz gpu_power_watts",
+     {Unit::kNumber, {}, Range::kNotNegative}},
+});
+
+// For any other name, the first row with one of its words.
+constexpr auto kMetricWords = std::to_array<MetricRow>({
+    {"per_sec per_second", {Unit::kPerSecond, kHigher, Range::kNotNegative}},
+    {"throughput bandwidth speed", {Unit::kPerSecond, kHigher, Range::kAny}},
+    {"epoch_seconds", {Unit::kSeconds, kLower, Range::kPositive}},
+    {"step_ms latency_ms", {Unit::kMilliseconds, kLower, Range::kPositive}},
+    {"seconds", {Unit::kSeconds, kLower, Range::kNotNegative}},
+    {"ms", {Unit::kMilliseconds, kLower, Range::kNotNegative}},
+    {"us", {Unit::kMicroseconds, kLower, Range::kNotNegative}},
+    {"time runtime latency", {Unit::kTime, kLower, Range::kAny}},
+    {"to_accuracy", {Unit::kNumber, kLower, Range::kNotNegative}},
+    {"accuracy_percent accuracy_pct", {Unit::kNumber, kHigher, Range::kAny}},
+    {"accuracy", {Unit::kFraction, kHigher, Range::kAtMostOne}},
+    {"loss bytes skipped joules", {Unit::kNumber, kLower, Range::kAny}},
+});
+
+bool lists(std::string_view names, std::string_view name) {
+  if (name.empty() || name.find(' ') != std::string_view::npos) return false;
+  for (size_t at = names.find(name); at != std::string_view::npos; at = names.find(name, at + 1)) {
+    const size_t end = at + name.size();
+    if ((at == 0 || names[at - 1] == ' ') && (end == names.size() || names[end] == ' '))
+      return true;
+  }
+  return false;
 }
 
 Strings with_latencies(Strings names) {
@@ -44,41 +90,51 @@ std::string latency_metric(int percentile, std::optional<int64_t> batch) {
   return fmt::format("latency_ms_p{}{}", percentile, batch ? fmt::format("_batch_{}", *batch) : "");
 }
 
+MetricTraits traits_of(std::string_view metric) {
+  for (const auto& [names, traits] : kKnownMetrics) {
+    if (lists(names, metric)) return traits;
+  }
+  std::string padded = fmt::format("_{}_", metric);
+  std::ranges::replace_if(
+      padded, [](char c) { return std::string_view(":-./ ").find(c) != std::string_view::npos; },
+      '_');
+  for (const auto& [words, traits] : kMetricWords) {
+    for (const std::string& word : split(words, ' ')) {
+      if (padded.find("_" + word + "_") != std::string::npos) return traits;
+    }
+  }
+  return {};
+}
+
 const Strings& known_metrics() {
-  static const Strings names = with_latencies(split(
-      "images_per_sec, images_per_sec_per_node, images_per_sec_per_rank, busbw_gb_per_sec,"
-      "peak_busbw_gb_per_sec, epoch_seconds, projected_epoch_seconds, train_seconds, step_ms_p50,"
-      "step_ms_p99, eval_accuracy, train_accuracy, eval_loss, train_loss, input_ms, compute_ms,"
-      "allreduce_ms, update_ms, startup_seconds, peak_memory_bytes, skipped_steps, loss_scale,"
-      "peak_algbw_gb_per_sec, latency_us, eval_top5_accuracy, train_top5_accuracy,"
-      "time_to_accuracy_seconds, epochs_to_target, skipped_images, resumed_at_step, learning_rate,"
-      "infer_seconds, joules_per_image, gpu_clock_mhz, gpu_power_watts, images, steps, epochs",
-      ','));
-  return names;
+  static const Strings all = [] {
+    Strings names;
+    for (const MetricRow& row : kKnownMetrics) {
+      std::ranges::move(split(row.names, ' '), std::back_inserter(names));
+    }
+    return with_latencies(std::move(names));
+  }();
+  return all;
 }
 
-std::optional<Better> better_direction(std::string_view metric) {
-  if (metric == "loss_scale") return std::nullopt;
-  if (metric == "time_to_accuracy_seconds" || metric == "epochs_to_target") return Better::kLower;
-  if (is_rate(metric) || has_word(metric, {"accuracy"})) return Better::kHigher;
-  if (is_time(metric) || has_word(metric, {"loss", "bytes", "skipped", "joules"}))
-    return Better::kLower;
-  return std::nullopt;
+std::optional<Better> better_direction(std::string_view metric) { return traits_of(metric).better; }
+
+bool is_speed(std::string_view metric) {
+  const Unit unit = traits_of(metric).unit;
+  return unit != Unit::kNumber && unit != Unit::kCount && unit != Unit::kFraction;
 }
 
-bool is_speed(std::string_view metric) { return is_rate(metric) || is_time(metric); }
+bool is_impossible(std::string_view metric, double value) {
+  if (value > 0 && value <= 1) return false;
+  const Range range = traits_of(metric).range;
+  if (value > 1) return range == Range::kZeroToOne || range == Range::kAtMostOne;
+  if (value == 0) return range == Range::kPositive;
+  return range != Range::kAny && range != Range::kAtMostOne;
+}
 
-bool is_impossible(const std::string& metric, double value) {
-  // Latencies and step times may come at any percentile, and epochs under any prefix.
-  if (metric.ends_with("epoch_seconds") || metric.starts_with("step_ms") ||
-      metric.starts_with("latency_ms"))
-    return value <= 0;
-  if (!includes(known_metrics(), metric) || metric.ends_with("_loss")) return false;
-  if (metric.ends_with("_accuracy")) return value < 0 || value > 1;
-  const bool may_be_zero =
-      !is_time(metric) ||
-      includes({"input_ms", "allreduce_ms", "update_ms", "startup_seconds"}, metric);
-  return value < 0 || (value == 0 && !may_be_zero);
+std::string impossible_message(std::string_view metric, double value) {
+  return fmt::format("{} is {}, which is no measurement{}", printable(metric), value,
+                     value > 1 ? ": an accuracy is a fraction, not a percentage" : "");
 }
 
 std::vector<MetricChoice> metrics_to_judge(const std::vector<MetricChoice>& chosen,

@@ -1,4 +1,4 @@
-// The metrics that trainbench knows by name, and which way is better for each.
+// The metrics that trainbench knows by name: the unit, direction and possible range of each.
 #pragma once
 
 #include <array>
@@ -22,18 +22,41 @@ constexpr std::string_view name_of(Better better) {
 // A worsening by `fraction`, as a positive difference of logarithms.
 double log_margin(Better better, double fraction);
 
+enum class Unit : uint8_t {
+  kNumber,
+  kCount,
+  kFraction,
+  kPerSecond,
+  kSeconds,
+  kMilliseconds,
+  kMicroseconds,
+  kTime,  // The name does not say in which unit.
+};
+
+enum class Range : uint8_t { kAny, kNotNegative, kPositive, kZeroToOne, kAtMostOne };
+
+struct MetricTraits {
+  Unit unit = Unit::kNumber;
+  std::optional<Better> better;
+  Range range = Range::kAny;
+};
+
+// Those of a user's own metric are read from the words in its name: "_per_sec", "_ms", "loss".
+MetricTraits traits_of(std::string_view metric);
+
 // The first of these that a record has is its main metric.
 const Strings& known_metrics();
 
-// Read from the name's unit, so that users' own metrics work too: "_per_sec", "_ms", "loss".
 std::optional<Better> better_direction(std::string_view metric);
 
 // A rate or a time, which means nothing apart from the hardware it was measured on.
 bool is_speed(std::string_view metric);
 
-// Whether no run can have this value of a metric that trainbench knows. Some writers put 0 or -1
-// for a time that they did not measure, and a percentage for a fraction; either passes any limit.
-bool is_impossible(const std::string& metric, double value);
+// Whether the value is outside the metric's range. Some writers put 0 or -1 for a time that they
+// did not measure, and a percentage for a fraction; either passes any limit.
+bool is_impossible(std::string_view metric, double value);
+// What to tell the user of such a value.
+std::string impossible_message(std::string_view metric, double value);
 
 // Inference's latency at the run's batch size, or at a given one.
 inline constexpr std::array kLatencyPercentiles = {50, 90, 99};

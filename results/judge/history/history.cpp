@@ -168,7 +168,7 @@ class HistoryJudge {
         if (run->group != options_.group) report_.notes.push_back("earlier this night, " + fault);
         continue;
       }
-      if (!has_positive(*run, metric)) return run->source + ": it has no positive " + metric;
+      if (!has_positive(*run, metric)) return run->source + ": " + why_not_positive(*run, metric);
     }
     return expectations_.staleness(series.newest());
   }

@@ -51,6 +51,7 @@ Format tf_format() {
   using enum Evidence;
   return {.name = "tf",
           .closing = "total images/sec",
+          .whole_ending = R"(total images/sec: \d+\.\d\d$)",
           .own_reader = make_reader<TfReader>,
           .rules = {
               {kCloses, kOwnLines, R"(total images/sec:\s*{total})"},
@@ -76,6 +77,7 @@ Format horovod_format() {
   using enum Evidence;
   return {.name = "horovod",
           .closing = "Total img/sec",
+          .whole_ending = R"(total img/sec on .* \+-[\d.]*$)",
           .rules = {
               {kCloses, kOwnLines,
                R"(total img/sec on {ranks} (?:gpu{device=cuda}|{device=cpu})[^:]*:\s*{total})"},

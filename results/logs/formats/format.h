@@ -64,6 +64,8 @@ struct Format {
   std::string name;
   std::string closing;   // How a complete log ends, for messages.
   std::string replaces;  // A format whose lines this one's program prints too.
+  // An expression for a last line that needs no newline, since it has all the digits it can have.
+  std::string whole_ending;
   // For what rules cannot say.
   std::unique_ptr<FormatReader> (*own_reader)(const Format&) = nullptr;
   std::vector<Rule> rules;  // The first that matches takes the line.

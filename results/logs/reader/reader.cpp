@@ -1,5 +1,7 @@
 #include "results/logs/reader/reader.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -13,7 +15,10 @@ FormatReader::FormatReader(const Format& description)
 
 void FormatReader::read(const Rule& rule, const Captures& captures, const Line& line) {
   rule_ = &rule;
-  last_match = line.number;
+  if (line.is_cut_short() && (format.whole_ending.empty() ||
+                              !RE2::PartialMatch(std::string(line.lowered), format.whole_ending))) {
+    cut_line = line.number;
+  }
   evidence = std::max(evidence, rule.evidence);
   if (first_line == 0 && rule.evidence > Evidence::kHint) first_line = line.number;
   const bool is_aside = rule.role == Role::kHeader || rule.role == Role::kFigures;

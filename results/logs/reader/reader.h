@@ -35,7 +35,7 @@ class FormatReader {
   Evidence evidence = Evidence::kNone;
   int64_t first_line = 0;    // Of this format's lines, those that are more than a hint.
   int64_t last_line = 0;     // Of all that show the format or the run's progress.
-  int64_t last_match = 0;    // Of all that any rule took.
+  int64_t cut_line = 0;      // One that a rule took, and in which the log seems to stop.
   bool closed = false;       // By a line that only the end of a run prints.
   int64_t unseen_steps = 0;  // How many may have run after the last one that was printed.
   std::string error;
