@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "base/error.h"
+#include "base/system/host.h"
 #include "base/text/time.h"
 
 namespace trainbench {
@@ -104,6 +104,11 @@ Option& Command::texts(Text option, Text value_name, Strings& target, Text help)
               [&target](const std::string& text) { target.push_back(text); });
 }
 
+Option& Command::paths(Text option, Text value_name, Strings& target, Text help) {
+  texts(option, value_name, target, help).is_path = true;
+  return options.back();
+}
+
 Option& Command::choice(Text option, std::string& target, const Strings& choices, Text help) {
   const auto read = [choices](const auto& text) { return choices[read_choice(text, choices)]; };
   return value(option, join(choices, "|"), target, read, help);
@@ -121,10 +126,9 @@ const Command* Command::find_subcommand(const std::string& word) const {
 }
 
 bool is_secondary_rank() {
-  for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const char* rank = std::getenv(variable)) return parse_integer(rank).value_or(0) != 0;
-  }
-  return false;
+  // A rank variable with no launcher behind it leaves no rank 0 to speak for the job.
+  return !environment("PMIX_NAMESPACE").empty() &&
+         parse_integer(environment("PMIX_RANK")).value_or(0) != 0;
 }
 
 }  // namespace trainbench

@@ -35,6 +35,11 @@ double read_percentage(const std::string& text);
 size_t read_choice(const std::string& text, const Strings& choices);  // Gives its index.
 std::pair<std::string, std::string> read_assignment(const std::string& text);
 
+struct Report;
+
+// What a command leaves at the path that an option names. See cli/outputs.h.
+enum class Writes : uint8_t { kNothing, kRecord, kReport, kTable };
+
 // A name that starts with "--" is an option; any other is a required positional argument.
 struct Option {
   using Reader = std::function<void(const std::string&)>;
@@ -45,7 +50,8 @@ struct Option {
   Reader read;  // Called once for each value given; never with an empty one.
   bool required = false;
   bool repeatable = false;
-  bool is_path = false;
+  bool is_path = false;  // No output may be the same file.
+  Writes writes = Writes::kNothing;
   bool takes_rest = false;  // A positional argument that also gets every word after "--".
 };
 
@@ -77,6 +83,7 @@ class Command {
   Option& text(Text option, Text value_name, std::string& target, Text help);
   Option& path(Text option, Text value_name, std::string& target, Text help);
   Option& texts(Text option, Text value_name, Strings& target, Text help);
+  Option& paths(Text option, Text value_name, Strings& target, Text help);
   // Any letter case is accepted; `target` gets the spelling in `choices`.
   Option& choice(Text option, std::string& target, const Strings& choices, Text help);
 
@@ -126,6 +133,8 @@ class Command {
   std::function<int()> action;  // Returns the exit status. Unset if a subcommand is required.
   // Every rank of an MPI job parses the same words, so only rank 0 prints help and usage errors.
   bool runs_under_launcher = false;
+  Report (*blank_report)() = nullptr;  // For a command that writes reports.
+  std::string own_record;              // Where it writes a record without being told.
 
  private:
   std::vector<std::shared_ptr<void>> state_;
@@ -133,6 +142,11 @@ class Command {
 
 // Whether an MPI launcher started this process as a rank other than 0.
 bool is_secondary_rank();
+
+bool asks_for_help(const Strings& words);
+
+// Takes the names of commands off the front of `words`, and adds them to `path`.
+const Command& choose_command(const Command& program, Strings& words, std::string& path);
 
 // Parses the words after the program's name and runs the command they choose.
 // Returns its exit status; throws InputError for bad usage.

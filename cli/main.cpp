@@ -1,4 +1,5 @@
 // The program: its list of commands, and the one place where errors become exit statuses.
+#include <csignal>
 #include <exception>
 
 #include "base/error.h"
@@ -6,6 +7,7 @@
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/outputs.h"
 #include "results/record/verdict.h"
 
 namespace trainbench {
@@ -30,7 +32,10 @@ int run_program(const Strings& words) {
       print_output(word + "\n");
     return 0;
   }
-  return run_command_line(program, words);
+  Strings arguments = words;
+  std::string path;
+  const Command& command = choose_command(program, arguments, path);
+  return guard_outputs(command, arguments, [&] { return run_command_line(program, words); });
 }
 
 }  // namespace
@@ -38,6 +43,9 @@ int run_program(const Strings& words) {
 
 int main(int argc, char** argv) {
   using trainbench::Verdict;
+  // Past `ulimit -f` a write must fail as on a full disk, and not kill us with a stale output in
+  // place. Children do not inherit a handler.
+  std::signal(SIGXFSZ, [](int) {});
   try {
     return trainbench::run_program({argv + 1, argv + argc});
   } catch (const trainbench::InputError& error) {

@@ -90,7 +90,7 @@ std::optional<std::string> parse(const Command& command, const std::string& path
   CLI::App app(command.summary, path);
   app.allow_extras();
   for (const Option& option : command.options) declare(app, option);
-  if (includes(words, "--help") || includes(words, "-h")) return help_for(app, command);
+  if (asks_for_help(words)) return help_for(app, command);
   if (!command.action) {
     Strings names;
     for (const Command& inner : command.subcommands) names.push_back(inner.name);
@@ -120,18 +120,27 @@ std::optional<std::string> parse(const Command& command, const std::string& path
 
 }  // namespace
 
-int run_command_line(const Command& program, Strings words) {
+bool asks_for_help(const Strings& words) {
+  return includes(words, "--help") || includes(words, "-h");
+}
+
+const Command& choose_command(const Command& program, Strings& words, std::string& path) {
   const Command* command = &program;
-  std::string path = program.name;
   while (!words.empty() && command->find_subcommand(words.front()) != nullptr) {
     command = command->find_subcommand(words.front());
     path += " " + command->name;
     words.erase(words.begin());
   }
+  return *command;
+}
+
+int run_command_line(const Command& program, Strings words) {
+  std::string path = program.name;
+  const Command& command = choose_command(program, words, path);
   // A rank that exited non-zero would have the launcher kill rank 0 before it could print.
-  const bool silent = command->runs_under_launcher && is_secondary_rank();
+  const bool silent = command.runs_under_launcher && is_secondary_rank();
   try {
-    if (const auto help = parse(*command, path, std::move(words))) {
+    if (const auto help = parse(command, path, std::move(words))) {
       if (!silent) print_output(*help);
       return 0;
     }
@@ -139,7 +148,7 @@ int run_command_line(const Command& program, Strings words) {
     if (silent) return 0;
     throw;
   }
-  return command->action();
+  return command.action();
 }
 
 }  // namespace trainbench

@@ -33,8 +33,8 @@ std::string outcome_of(const std::function<void()>& work) {
 }  // namespace
 
 Launcher detect_launcher() {
-  Launcher launcher{.provides_mpi = !environment("OMPI_COMM_WORLD_SIZE").empty() ||
-                                    !environment("PMIX_RANK").empty()};
+  // Without a PMIx server behind it, MPI could only make each process the rank 0 of its own job.
+  Launcher launcher{.provides_mpi = !environment("PMIX_NAMESPACE").empty()};
   // Open MPI, MPICH and Intel MPI, srun, and torchrun.
   for (const auto& [size, rank] : {std::pair{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
                                    {"PMI_SIZE", "PMI_RANK"},
@@ -44,6 +44,7 @@ Launcher detect_launcher() {
     launcher.size = number_in(size);
     launcher.rank = number_in(rank);
     launcher.size_variable = size;
+    launcher.rank_variable = rank;
     return launcher;
   }
   launcher.rank = number_in("PMIX_RANK");
@@ -63,6 +64,12 @@ World::World(const Launcher& launcher) : World() {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     uses_mpi_ = true;
     allows_threads_ = threading == MPI_THREAD_MULTIPLE;
+  }
+  if (rank_ != launcher.rank) {
+    throw RunError("launcher_mismatch",
+                   "{0} is {1}, but MPI sees this process as rank {2} of {3}; unset {0}, or start "
+                   "the job with Open MPI's mpirun, or with srun --mpi=pmix",
+                   launcher.rank_variable, launcher.rank, rank_, size);
   }
   if (size < launcher.size) {
     throw RunError("launcher_mismatch",

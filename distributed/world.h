@@ -17,6 +17,7 @@ struct Launcher {
   int size = 1;
   bool provides_mpi = false;
   std::string size_variable;
+  std::string rank_variable = "PMIX_RANK";
 };
 
 Launcher detect_launcher();
@@ -26,7 +27,8 @@ class World {
  public:
   // A single rank. It does not initialise MPI, which would fail on hosts that have no ssh.
   World();
-  // Starts MPI if the launcher provides it. Throws RunError if it sees another size than announced.
+  // Starts MPI if the launcher provides it. Throws RunError if it sees another size or rank than
+  // announced.
   explicit World(const Launcher& launcher);
   World(const World&) = delete;
   World& operator=(const World&) = delete;

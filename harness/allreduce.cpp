@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/liveness.h"
 #include "base/text/text.h"
+#include "harness/measure/cpu_monitor.h"
 
 namespace trainbench {
 namespace {
@@ -18,6 +19,12 @@ float contribution(int rank, size_t index) {
   return static_cast<float>(((rank % 13) + 1) * ((index % 251) + 1));
 }
 
+void require_room_for(int64_t bytes, const Device& device) {
+  // The buffer, its copy on the host, and what the library stages.
+  if (3 * bytes > device.backend->free_bytes() / device.sharers)
+    throw InputError("an allreduce of {} bytes does not fit in memory; lower --max-bytes", bytes);
+}
+
 }  // namespace
 
 AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, int iterations) {
@@ -26,10 +33,7 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
   bytes = count * size_of(DataType::kF32);
   Buffer buffer;
   world.run_and_share_errors([&] {
-    // The buffer, its copy on the host, and what the library stages.
-    if (3 * bytes > backend.free_bytes() / device.sharers) {
-      throw InputError("an allreduce of {} bytes does not fit in memory; lower --max-bytes", bytes);
-    }
+    require_room_for(bytes, device);
     buffer = backend.allocate(bytes);
   });
   const auto allreduce = [&](int times) {
@@ -81,13 +85,18 @@ void sweep_allreduce(Session& session, const SweepOptions& options,
   });
   require_same_on_all_ranks(world, {{"--iterations", options.iterations}}, "options");
   Device& device = open_device(session, options.device);
+  int64_t largest = options.min_bytes;
+  while (largest * options.factor <= options.max_bytes) largest *= options.factor;
+  world.run_and_share_errors([&] { require_room_for(largest, device); });
   liveness().begin("allreduce");
+  const CpuMonitor cpu;
   std::vector<AllreduceSample> samples;
   for (int64_t bytes = options.min_bytes; bytes <= options.max_bytes; bytes *= options.factor) {
     liveness().step = std::ssize(samples) + 1;
     samples.push_back(measure_allreduce(world, device, bytes, options.iterations));
     if (world.is_root()) on_sample(samples.back());
   }
+  cpu.report(session);
   session.journal.edit([&](Record& record) {
     Metrics& metrics = record.metrics;
     int64_t wrong = 0;

@@ -6,6 +6,7 @@
 #include "base/liveness.h"
 #include "harness/allreduce.h"
 #include "harness/device/gpu_monitor.h"
+#include "harness/measure/cpu_monitor.h"
 #include "kernels/cases/check.h"
 #include "kernels/ceilings.h"
 
@@ -64,9 +65,11 @@ void examine(Session& session, const DeviceOptions& options) {
   liveness().begin("measuring ceilings");
   GpuMonitor monitor(device.info.id, device.sharers);
   monitor.open_window();
+  const CpuMonitor cpu;
   Ceilings ceilings;
   world.run_and_share_errors([&] { ceilings = measure_ceilings(*device.backend, device.type()); });
   monitor.close_window();
+  cpu.report(session);
   session.report(monitor.readings().problems);
   note("copy_gb_per_sec", std::ranges::min(world.all_gather(ceilings.bytes_per_second)) / 1e9);
   note("matrix_gflop_per_sec", std::ranges::min(world.all_gather(ceilings.flops_per_second)) / 1e9);

@@ -101,7 +101,14 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   if (!plan.files.checkpoint.empty()) checkpoints = std::make_unique<Checkpoints>(world, plan);
   StoredWeights stored;
   std::unique_ptr<TensorRecorder> recorder;
+  const auto trainer_options = [&](int sharers) {
+    return TrainerOptions{plan.compile_options(), step_kinds(plan), plan.data.set.fields(),
+                          Tuning::kOff, sharers};
+  };
   world.run_and_share_errors([&] {
+    // The weights of a model that is too large take long to draw. Tuning may yet shrink its share.
+    Trainer::require_room(*device.backend, plan.network, plan.layout,
+                          trainer_options(device.traits.is_tunable ? 1 : device.sharers));
     if (world.is_root()) stored = starting_weights(plan);
     if (plan.capture)
       recorder = std::make_unique<TensorRecorder>(plan, checkpoints && checkpoints->resumes());
@@ -112,10 +119,8 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   liveness().begin("compiling");
   Trainer* trainer = nullptr;
   world.run_and_share_errors([&] {
-    trainer = &session.keep<Trainer>(
-        *device.backend, device.communicator.get(), plan.network, plan.layout,
-        TrainerOptions{plan.compile_options(), step_kinds(plan), plan.data.set.fields(),
-                       Tuning::kOff, device.sharers});
+    trainer = &session.keep<Trainer>(*device.backend, device.communicator.get(), plan.network,
+                                     plan.layout, trainer_options(device.sharers));
   });
   ModelMemory& memory = trainer->memory();
   if (world.is_root() &&
@@ -147,12 +152,13 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
                                        checkpoints.get()};
   if (world.is_root()) listeners.push_back(&reporter);
   std::erase(listeners, nullptr);
+  const CpuMonitor cpu;
   const Measurement measured = measure(steps, start, total_steps, listeners);
   emergency.reset();
   bar.clear();
 
   liveness().begin("reporting");
-  report_measurement(session, plan, device, memory, measured, monitor.readings());
+  report_measurement(session, plan, device, memory, measured, cpu, monitor.readings());
   if (!plan.is_training) {
     const Metrics latencies = measure_latencies(plan, device, *trainer, measured.steps);
     session.journal.edit([&](Record& record) { record.metrics.update(latencies); });

@@ -8,12 +8,12 @@ install_packages build demo
 build release OFF
 
 gpus=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU' || true)
-device=auto ranks=$gpus
+device=auto ranks=$gpus cpu_ranks=$(($(nproc) > 1 ? 2 : 1))
 if ((gpus == 0)); then
-  device=cpu ranks=2
+  device=cpu ranks=$cpu_ranks
 elif ! compgen -G 'build/release/lib/trainbench/libtrainbench_cuda*.so' >/dev/null; then
   echo "There is a GPU, but no CUDA toolkit with cuDNN 9 and NCCL to build for it: using the CPU." >&2
-  device=cpu ranks=2
+  device=cpu ranks=$cpu_ranks
 fi
 # One host needs no ssh, and may have fewer cores than ranks.
 mpirun=(mpirun -np "$ranks" --bind-to none --oversubscribe --mca plm_rsh_agent /bin/false)

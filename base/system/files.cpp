@@ -129,6 +129,7 @@ void require_writable(const fs::path& path) {
 bool is_same_file(const fs::path& one, const fs::path& other) {
   std::error_code error;
   if (one.empty() || other.empty() || is_special(one) || fs::is_directory(one, error)) return false;
+  if (fs::equivalent(one, other, error)) return true;  // Also through a second mount.
   const fs::path resolved = fs::weakly_canonical(fs::absolute(one), error);
   return !error && resolved == fs::weakly_canonical(fs::absolute(other), error);
 }

@@ -6,10 +6,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <limits>
 #include <set>
+#include <sstream>
+
+#include "base/clock.h"
 
 namespace trainbench {
 namespace {
@@ -83,6 +88,8 @@ std::vector<int> permitted_cpus() {
   return cpus;
 }
 
+std::string cpu_affinity() { return field("/proc/self/status", "Cpus_allowed_list"); }
+
 int online_cpu_count() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)); }
 
 int physical_core_count(const std::vector<int>& cpus) {
@@ -120,6 +127,39 @@ int64_t available_memory_bytes(const fs::path& root) {
     if (limit > 0) available = std::min(available, std::max<int64_t>(limit - used, 0));
   }
   return available;
+}
+
+CpuTimes cpu_times(const std::vector<int>& cpus, const fs::path& root) {
+  CpuTimes times{.wall = now_seconds(), .used = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
+  std::error_code ignored;
+  for (const auto& thread : fs::directory_iterator(root / "proc/self/task", ignored)) {
+    double ran_ns = 0;
+    double waited_ns = 0;
+    std::ifstream(thread.path() / "schedstat") >> ran_ns >> waited_ns;
+    times.waited += waited_ns / 1e9;
+    times.has_waits |= ran_ns > 0;
+  }
+  for (const fs::path& group : control_groups(root, "cpu")) {
+    // Version 2 counts microseconds, and version 1 nanoseconds.
+    const int64_t throttled_ns = (1000 * number(group / "cpu.stat", "throttled_usec")) +
+                                 number(group / "cpu.stat", "throttled_time");
+    times.throttled += static_cast<double>(throttled_ns) / 1e9;
+  }
+  const auto ticks_per_second = static_cast<double>(::sysconf(_SC_CLK_TCK));
+  std::ifstream file(root / "proc/stat");
+  for (std::string line; std::getline(file, line) && line.starts_with("cpu");) {
+    std::istringstream words(line.substr(3));
+    int cpu = 0;
+    // The line "cpu" holds the sum of the others.
+    if (line[3] == ' ' || !(words >> cpu) || !std::ranges::binary_search(cpus, cpu)) continue;
+    std::array<double, 8> ticks{};
+    for (double& count : ticks) words >> count;
+    const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
+    // Interrupts are left out, since the job's own traffic may have caused them.
+    times.busy += (user + nice + system) / ticks_per_second;
+    times.stolen += steal / ticks_per_second;
+  }
+  return times;
 }
 
 int64_t peak_resident_bytes() { return number("/proc/self/status", "VmHWM") * 1024; }

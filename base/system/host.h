@@ -15,6 +15,7 @@ std::string environment(const char* name);  // Empty if unset.
 
 // The CPUs in this process's affinity mask.
 std::vector<int> permitted_cpus();
+std::string cpu_affinity();  // The same as the kernel lists them: "0-3,8".
 int online_cpu_count();
 // Hyper-threads of one core count once: they share its arithmetic units.
 int physical_core_count(const std::vector<int>& cpus);
@@ -23,6 +24,19 @@ int physical_core_count(const std::vector<int>& cpus);
 // `root` stands for `/`, so that tests can supply a tree.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 int64_t available_memory_bytes(const std::filesystem::path& root = "/");
+
+// Counters in seconds, of which only differences have a meaning.
+struct CpuTimes {
+  double wall = 0;
+  double used = 0;         // By this process.
+  double waited = 0;       // By its threads, on a run queue.
+  double throttled = 0;    // Its control group, and those above it.
+  double busy = 0;         // The CPUs asked about, with anyone's work.
+  double stolen = 0;       // From those CPUs, by a hypervisor.
+  bool has_waits = false;  // Not every kernel or sandbox counts them.
+};
+
+CpuTimes cpu_times(const std::vector<int>& cpus, const std::filesystem::path& root = "/");
 
 int64_t peak_resident_bytes();
 

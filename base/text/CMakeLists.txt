@@ -10,6 +10,7 @@ set_target_properties(PkgConfig::RE2 PROPERTIES INTERFACE_COMPILE_OPTIONS "${RE2
 # A target of its own, so that the CUDA module does not link these libraries.
 trainbench_library(text
   FOLDERS . ../formats
-  SOURCES ../shipped.cpp ../statistics.cpp ../system/process.cpp ../system/reaper.cpp
+  SOURCES ../shipped.cpp ../statistics.cpp ../system/outcome.cpp ../system/process.cpp
+          ../system/reaper.cpp
   LINKS tb_base nlohmann_json::nlohmann_json PkgConfig::RE2 ZLIB::ZLIB)
 target_include_directories(tb_text SYSTEM PUBLIC ${BOOST_INCLUDE_DIR})

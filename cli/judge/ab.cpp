@@ -32,11 +32,10 @@ Command ab_command() {
   command.each("--metric", "NAME[=REGEX]", "What to judge, and how to read it from a log",
                choose_metric);
   declare_comparison(command, options.comparing);
-  judging.declare(command);
+  judging.declare(command, empty_ab_report);
   declare_import_options(command, options.reading);
   command.action = [&options, &judging] {
-    return judging.deliver_after_running(empty_ab_report(),
-                                         [&] { return run_ab(options, judging.expectations()); });
+    return judging.deliver([&] { return run_ab(options, judging.expectations()); });
   };
   return command;
 }

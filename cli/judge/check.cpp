@@ -34,12 +34,10 @@ Command check_command() {
   Command command("check", "Judge records against threshold tables",
                   "trainbench check results/ --thresholds limits.json --max-age 20h");
   auto& options = command.state<CheckCommandOptions>();
-  command.texts("RECORD", "RECORD", options.records, "Files or folders; - is standard input");
-  command.texts("--thresholds", "FILE", options.tables, "A table file, or a shipped table's name");
-  options.judging.declare(command);
-  command.action = [&options] {
-    return options.judging.deliver(empty_check_report(), [&] { return check(options); });
-  };
+  command.paths("RECORD", "RECORD", options.records, "Files or folders; - is standard input");
+  command.paths("--thresholds", "FILE", options.tables, "A table file, or a shipped table's name");
+  options.judging.declare(command, empty_check_report);
+  command.action = [&options] { return options.judging.deliver([&] { return check(options); }); };
   return command;
 }
 

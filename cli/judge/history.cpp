@@ -62,7 +62,7 @@ Command decision_command(const std::string& kind, const char* summary, const cha
   auto& options = command.state<HistoryCommandOptions>();
   DecisionRequest& request = options.request;
   request.kind = kind;
-  command.text("DIR", "DIR", options.folder, kFolderHelp);
+  command.path("DIR", "DIR", options.folder, kFolderHelp);
   command.texts("--series", "ID", options.series, "As `history DIR` lists it").required = true;
   command.text("--reason", "TEXT", request.reason, "Kept with the decision").required = true;
   if (kind != "retire") {
@@ -80,13 +80,13 @@ Command history_command() {
   Command command("history", "Judge the newest results against earlier nights",
                   "trainbench history results/ --max-age 20h --report report.html");
   auto& options = command.state<HistoryCommandOptions>();
-  command.text("DIR", "DIR", options.folder, kFolderHelp);
+  command.path("DIR", "DIR", options.folder, kFolderHelp);
   declare_judgement(command, options.history);
   command.percentage("--max-slowdown", options.history.max_slowdown,
                      "A larger drop fails, however young or noisy the series");
-  options.judging.declare(command);
+  options.judging.declare(command, empty_history_report);
   command.action = [&options] {
-    return options.judging.deliver(empty_history_report(), [&] {
+    return options.judging.deliver([&] {
       const Archive archive({options.folder});
       return judge_history(archive.load(), options.history, options.judging.expectations());
     });

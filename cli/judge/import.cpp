@@ -1,5 +1,4 @@
 // `trainbench import`: turn another benchmark's log into a record.
-#include "base/error.h"
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/identity.h"
@@ -23,15 +22,13 @@ void declare_metric_patterns(Command& command, MetricPatterns& patterns) {
   command.each("--metric", "NAME[:KEEP]=REGEX",
                "Read a metric from the first group; KEEP is last (default), median, least or most",
                add_pattern);
-  command.add("--metric-definitions", "FILE", "The same from SageMaker's JSON",
-              [&patterns](const std::string& path) { patterns.add_definitions(path); });
+  command
+      .add("--metric-definitions", "FILE", "The same from SageMaker's JSON",
+           [&patterns](const std::string& path) { patterns.add_definitions(path); })
+      .is_path = true;
 }
 
 int import_one(const ImportCommandOptions& options) {
-  std::error_code ignored;
-  if (std::filesystem::equivalent(options.log, options.output, ignored)) {
-    throw InputError("{}: --output would overwrite the log", options.output);
-  }
   RecordOutput output(options.output);
   Record record = import_log(options.log, options.reading);
   options.identity.apply(record);
@@ -49,8 +46,9 @@ Command import_command() {
       "import", "Turn another benchmark's log into a record",
       "trainbench import train.log --nodes 4 --instance-type p3.16xlarge --output run.json");
   auto& options = command.state<ImportCommandOptions>();
-  command.text("LOG", "LOG", options.log, "The log, gzipped or not; - is standard input");
-  command.text("--output", "FILE|DIR/|-", options.output, "Default: standard output");
+  command.path("LOG", "LOG", options.log, "The log, gzipped or not; - is standard input");
+  command.text("--output", "FILE|DIR/|-", options.output, "Default: standard output").writes =
+      Writes::kRecord;
   declare_metric_patterns(command, options.reading.patterns);
   declare_import_options(command, options.reading);
   command.integer("--exit-status", options.reading.exit_status, {.min = -255},

@@ -21,9 +21,11 @@ void declare_comparison(Command& command, CompareOptions& options) {
               });
 }
 
-void JudgingOptions::declare(Command& command) {
+void JudgingOptions::declare(Command& command, Report (*blank)()) {
+  command.blank_report = blank_ = blank;
   command.flag("--json", json_, "Print the verdict as JSON");
-  command.texts("--report", "FILE", reports_, "Also write .json, .md, .xml (JUnit), .csv or .html");
+  command.texts("--report", "FILE", reports_, "Also write .json, .md, .xml (JUnit), .csv or .html")
+      .writes = Writes::kReport;
   command.duration("--max-age", expectations_.max_age_seconds,
                    "An older or undated result is invalid, such as 20h");
   command.each(
@@ -31,9 +33,9 @@ void JudgingOptions::declare(Command& command) {
       [this](const std::string& text) { expectations_.required.push_back(Selector::parse(text)); });
 }
 
-int JudgingOptions::deliver(Report blank, const std::function<Report()>& judge) const {
+int JudgingOptions::deliver(const std::function<Report()>& judge) const {
   for (const std::string& path : reports_) require_report_path(path);
-  Report report = std::move(blank);
+  Report report = blank_();
   try {
     report = judge();
   } catch (const InputError& error) {
@@ -47,16 +49,6 @@ int JudgingOptions::deliver(Report blank, const std::function<Report()>& judge) 
     print_report(report, stdout);
   }
   return exit_status(report.verdict());
-}
-
-int JudgingOptions::deliver_after_running(const Report& blank,
-                                          const std::function<Report()>& judge) const {
-  return deliver(blank, [&] {
-    Report unfinished = blank;
-    unfinished.add_problem(Verdict::kInvalid, blank.command, "it has not ended, or was killed");
-    for (const std::string& path : reports_) write_report(unfinished, path);
-    return judge();
-  });
 }
 
 }  // namespace trainbench

@@ -19,19 +19,17 @@ void declare_comparison(Command& command, CompareOptions& options);
 
 class JudgingOptions {
  public:
-  // --json, --report, --max-age and --require.
-  void declare(Command& command);
+  // --json, --report, --max-age and --require. `blank` makes the command's report with no findings.
+  void declare(Command& command, Report (*blank)());
 
   [[nodiscard]] const Expectations& expectations() const { return expectations_; }
-  [[nodiscard]] const Strings& reports() const { return reports_; }
 
   // Calls `judge`, prints and writes its report, and returns the exit status. If it throws
-  // InputError, `blank` is delivered with that error, so that no earlier report is left standing.
-  int deliver(Report blank, const std::function<Report()>& judge) const;
-  // The same for a `judge` that takes hours, and may be killed: the reports fail until it ends.
-  int deliver_after_running(const Report& blank, const std::function<Report()>& judge) const;
+  // InputError, the report holds that error alone.
+  int deliver(const std::function<Report()>& judge) const;
 
  private:
+  Report (*blank_)() = nullptr;
   bool json_ = false;
   Strings reports_;
   Expectations expectations_;

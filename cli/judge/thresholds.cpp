@@ -1,5 +1,5 @@
 // `trainbench thresholds lint` and `trainbench thresholds derive`.
-#include "base/system/files.h"
+#include "base/system/outcome.h"
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/judge/judging.h"
@@ -63,7 +63,7 @@ int derive(const Derivation& derivation) {
   if (derivation.output == "-") {
     print_output(proposal.text);
   } else if (!proposal.text.empty()) {
-    write_file(derivation.output, proposal.text);
+    write_outcome(derivation.output, proposal.text, Outcome::kResult);
   }
   for (const std::string& limit : proposal.limits)
     print_output(printable(limit) + "\n", derivation.output == "-" ? stderr : stdout);
@@ -75,11 +75,12 @@ Command derive_command() {
                   "trainbench thresholds derive results/ --output limits.json");
   auto& derivation = command.state<Derivation>();
   DeriveOptions& options = derivation.options;
-  command.texts("RECORD", "RECORD", derivation.records, "Files or folders");
+  command.paths("RECORD", "RECORD", derivation.records, "Files or folders");
   declare_metric_choice(command, options.metrics);
   command.percentage("--min-margin", options.min_margin, "The least margin; default 2%");
   command.percentage("--margin", options.margin, "A fixed margin, whatever the runs' spread");
-  command.text("--output", "FILE", derivation.output, "Default: standard output");
+  command.text("--output", "FILE", derivation.output, "Default: standard output").writes =
+      Writes::kTable;
   command.action = [&derivation] { return derive(derivation); };
   return command;
 }

@@ -33,8 +33,9 @@ void JobOptions::declare(Command& command) {
   command.text("--name", "TEXT", request_.name, "The job's name starts with this");
   command.duration("--timeout", timeout_seconds_,
                    "With --submit, the queue counts too; default 90m");
-  command.text("--output", "FILE|DIR/|-", output_,
-               "Where the record goes; with --submit, default -");
+  command
+      .text("--output", "FILE|DIR/|-", output_, "Where the record goes; with --submit, default -")
+      .writes = Writes::kRecord;
   command.add("--image", "REF", "The container image", [this](const std::string& text) {
     parse_image_reference(text);
     request_.image = trim(text);
@@ -87,11 +88,6 @@ JobRequest JobOptions::request() {
   run.set_default("--output", output_);
   if (!submits_) return request;
   output_ = run.value("--output").empty() ? "-" : run.take("--output").front();
-  for (const RunOption& option : run.options) {
-    for (const std::string& value : option.values) {
-      if (option.is_path) refuse_overwrite({"--output", output_}, {{option.name, value}});
-    }
-  }
   thresholds_ = take_thresholds(run);
   return request;
 }

@@ -1,7 +1,6 @@
 // `trainbench suite`: run a night's matrix, store the records, judge and report.
 #include <algorithm>
 
-#include "base/system/files.h"
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/identity.h"
@@ -92,19 +91,12 @@ int run_night(SuiteCommandOptions& options) {
   if (options.fresh) options.night.resume = Resume::kNever;
   if (is_s3_url(options.night.results))
     throw InputError("--output is a local folder; S3 is for --upload");
-  Strings inputs = options.changes.thresholds;
-  inputs.push_back(options.file);
-  for (const std::string& report : options.judging.reports()) {
-    for (const std::string& input : inputs) {
-      if (is_same_file(report, input)) throw InputError("--report would replace {}", input);
-    }
-  }
   if (options.dry_run) {
     const Suite suite = load_suite(options.file, options.changes);
     print_output(dry_run(suite, plan_suite(suite, check_words), options.night));
     return 0;
   }
-  return options.judging.deliver_after_running(empty_suite_report(), [&] {
+  return options.judging.deliver([&] {
     const Suite suite = load_suite(options.file, options.changes);
     return run_suite(suite, plan_suite(suite, check_words), options.night,
                      options.judging.expectations());
@@ -119,7 +111,7 @@ Command suite_command() {
                   "    --upload s3://bucket/nightly --report report.html");
   auto& options = command.state<SuiteCommandOptions>();
   SuiteChanges& changes = options.changes;
-  command.text("FILE", "FILE", options.file, "A suite file, or laptop or p3-nightly");
+  command.path("FILE", "FILE", options.file, "A suite file, or laptop or p3-nightly");
   declare_places(command, options.night);
   command.flag("--dry-run", options.dry_run, "Print the commands, and run none");
   command.flag("--resume", options.resume,
@@ -128,10 +120,10 @@ Command suite_command() {
   command.choice("--launcher", changes.launcher, SuiteLauncher::kinds(), "In place of the suite's");
   command.texts("--launcher-option", "WORD", changes.launcher_options,
                 "For the launcher, as in --launcher-option=--partition=gpu");
-  command.text("--hostfile", "FILE", changes.hostfile, "For mpirun, in place of the suite's");
-  command.texts("--thresholds", "FILE", changes.thresholds, "A table on top of the suite's own");
+  command.path("--hostfile", "FILE", changes.hostfile, "For mpirun, in place of the suite's");
+  command.paths("--thresholds", "FILE", changes.thresholds, "A table on top of the suite's own");
   declare_identity(command, options);
-  options.judging.declare(command);
+  options.judging.declare(command, empty_suite_report);
   command.action = [&options] { return run_night(options); };
   return command;
 }

@@ -1,12 +1,14 @@
 // `trainbench doctor`: is this machine or image fit to measure?
 #include "harness/doctor.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/measure/measuring.h"
+#include "harness/measure/cpu_monitor.h"
 #include "results/record/record_json.h"
 
 namespace trainbench {
@@ -18,6 +20,12 @@ struct DoctorOptions {
   IdentityOptions identity;
   bool json = false;
 };
+
+const char* fitness_of(const Record& record) {
+  if (soundness(record) != Verdict::kPass) return "not fit to measure";
+  const bool is_busy = std::ranges::any_of(record.problems, means_busy, &Problem::code);
+  return is_busy ? "computes correctly, but is too busy to measure now" : "fit to measure";
+}
 
 std::string to_text(const Record& record) {
   std::string text;
@@ -49,13 +57,15 @@ std::string to_text(const Record& record) {
     line("copy", fmt::format("{:.1f} GB/s a rank", *rate));
   if (const double* rate = metric("matrix_gflop_per_sec"))
     line("matrix", fmt::format("{:.0f} GFLOP/s a rank", *rate));
+  if (const double* denied = metric("cpu_denied_fraction"))
+    line("cpu", fmt::format("denied {:.0f}% of the time that it wanted", 100 * *denied));
   if (const double* wrong = metric("allreduce_wrong")) {
     line("allreduce",
          fmt::format("{} wrong, bus bandwidth {:.2f} GB/s", *wrong, *metric("busbw_gb_per_sec")));
   }
   for (const Problem& problem : record.problems)
     line(name_of(problem.severity), fmt::format("{} [{}]", problem.message, problem.code));
-  line("verdict", soundness(record) == Verdict::kPass ? "fit to measure" : "not fit to measure");
+  line("verdict", fitness_of(record));
   return text;
 }
 
@@ -88,6 +98,7 @@ Command doctor_command() {
   declare_device_options(command, options.device);
   declare_time_limits(command, options.session);
   command.flag("--json", options.json, "Print the findings as JSON");
+  command.flag("--strict", options.session.strict, "A warning, such as a busy machine, fails it");
   options.identity.declare(command);
   command.action = [&options] { return doctor(options); };
   return command;

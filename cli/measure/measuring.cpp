@@ -60,19 +60,17 @@ int judge_run(const Record& record, const Thresholds& thresholds, std::FILE* res
 void MeasuringOptions::declare(Command& command) {
   command.runs_under_launcher = true;
   declare_time_limits(command, session_);
-  command.path("--output", "FILE|DIR/|-", session_.output, "Where the record goes");
-  command
-      .texts("--thresholds", "FILE", thresholds_,
-             "Judge the run by this table, or by a shipped one")
-      .is_path = true;
+  command.path("--output", "FILE|DIR/|-", session_.output, "Where the record goes").writes =
+      Writes::kRecord;
+  command.paths("--thresholds", "FILE", thresholds_,
+                "Judge the run by this table, or by a shipped one");
   command.flag("--strict", session_.strict, "Warnings about the measurement make it invalid");
   identity_.declare(command);
 }
 
-int MeasuringOptions::measure(const Fields& workload, std::vector<NamedFile> files,
+int MeasuringOptions::measure(const Fields& workload, const std::vector<NamedFile>& files,
                               const std::function<void(Session&)>& work,
                               const std::function<void(const Record&)>& show) const {
-  for (const std::string& table : thresholds_) files.push_back({"--thresholds", table});
   try {
     refuse_overwrite({"--output", session_.output}, files);
   } catch (const InputError&) {

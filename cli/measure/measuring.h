@@ -35,7 +35,7 @@ class MeasuringOptions {
 
   // Runs `work` on every rank. Rank 0 then calls `show`, lists the problems and judges the
   // record, which must not replace any of `files`. Returns the exit status.
-  int measure(const Fields& workload, std::vector<NamedFile> files,
+  int measure(const Fields& workload, const std::vector<NamedFile>& files,
               const std::function<void(Session&)>& work,
               const std::function<void(const Record&)>& show) const;
 

@@ -175,7 +175,14 @@ Device& open_device(Session& session, const DeviceOptions& options) {
   const CpuShare share = measure_cpu_share(world);
   device.threads = asked_threads(options).value_or(default_threads(share));
   choose(options, device);
-  session.journal.edit([&](Record& record) { describe_choices(device, world, record); });
+  const Strings affinities = world.all_gather(cpu_affinity());
+  session.journal.edit([&](Record& record) {
+    describe_choices(device, world, record);
+    for (int rank = 0; rank < world.size(); ++rank) {
+      record.ranks.push_back(
+          {{"rank", rank}, {"host", world.hosts()[rank]}, {"affinity", affinities[rank]}});
+    }
+  });
   world.run_and_share_errors([&] { open_backend(options, world, device); });
 
   const Strings ids = world.all_gather(device.info.id);
@@ -196,7 +203,8 @@ Device& open_device(Session& session, const DeviceOptions& options) {
   std::error_code error;
   if (const auto shm = std::filesystem::space("/dev/shm", error);
       !error && world.local_rank() == 0) {
-    for (const Problem& problem : shared_memory_problems(shm.capacity, share.local_ranks)) {
+    for (const Problem& problem :
+         shared_memory_problems(shm.capacity, share.local_ranks, device.comm == Comm::kNccl)) {
       problems.push_back(problem);
     }
   }

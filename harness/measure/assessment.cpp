@@ -136,11 +136,11 @@ std::vector<Problem> input_problems(const RunPlan& plan, const Measurement& meas
 
 // Each rank's own share of the figures, their means, and what they say of the measurement.
 void report_speed(Session& session, const RunPlan& plan, Device& device,
-                  const Measurement& measured, const GpuReadings& gpu) {
+                  const Measurement& measured, const CpuMonitor& cpu, const GpuReadings& gpu) {
   const World& world = session.world;
-  std::vector<Fields> ranks(world.size());
-  for (int rank = 0; rank < world.size(); ++rank)
-    ranks[rank] = {{"rank", rank}, {"host", world.hosts()[rank]}};
+  const StepConditions conditions{.may_wander = !device.is_cuda && !session.is_strict,
+                                  .is_busy = cpu.report(session)};
+  std::vector<Fields> ranks = session.journal.snapshot().ranks;
   Metrics overall;
   // Notes each rank's value, and their mean, unless some rank lacks one.
   const auto gather = [&](const std::string& name, std::optional<double> own) {
@@ -168,7 +168,7 @@ void report_speed(Session& session, const RunPlan& plan, Device& device,
     add_speed(record.metrics, plan, world, measured);
     record.metrics.update(overall);
     record.ranks = ranks;
-    for (const Problem& problem : measured.step_times.problems())
+    for (const Problem& problem : measured.step_times.problems(conditions))
       record.problems.push_back(problem);
   });
   session.report(gpu.problems);
@@ -179,8 +179,9 @@ void report_speed(Session& session, const RunPlan& plan, Device& device,
 }  // namespace
 
 void report_measurement(Session& session, const RunPlan& plan, Device& device, ModelMemory& memory,
-                        const Measurement& measured, const GpuReadings& gpu) {
-  if (measured.steps > 0) report_speed(session, plan, device, measured, gpu);
+                        const Measurement& measured, const CpuMonitor& cpu,
+                        const GpuReadings& gpu) {
+  if (measured.steps > 0) report_speed(session, plan, device, measured, cpu, gpu);
   std::array skipped = {
       static_cast<double>(measured.skipped.replaced + measured.skipped.unlabelled)};
   session.world.sum(skipped);

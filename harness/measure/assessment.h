@@ -2,12 +2,13 @@
 #pragma once
 
 #include "harness/device/gpu_monitor.h"
+#include "harness/measure/cpu_monitor.h"
 #include "harness/measure/loop.h"
 
 namespace trainbench {
 
 // All ranks call it together, with their own measurement.
 void report_measurement(Session& session, const RunPlan& plan, Device& device, ModelMemory& memory,
-                        const Measurement& measured, const GpuReadings& gpu);
+                        const Measurement& measured, const CpuMonitor& cpu, const GpuReadings& gpu);
 
 }  // namespace trainbench

@@ -13,6 +13,7 @@ namespace {
 constexpr double kShortestWindowSeconds = 1;
 constexpr int64_t kFewestSteps = 3;
 constexpr double kDrift = 0.10;
+constexpr double kWanderingDrift = 0.25;
 constexpr double kStallSteps = 5;
 constexpr double kStraggler = 1.15;
 // Anything that costs the window less than this is not worth a warning.
@@ -61,31 +62,35 @@ double StepTimes::percentile(double fraction) const {
   return step_axis().bin(bin).center();
 }
 
-std::vector<Problem> StepTimes::problems() const {
+std::vector<Problem> StepTimes::problems(StepConditions conditions) const {
   if (total_ < kShortestWindowSeconds || count_ < kFewestSteps) {
     return {{"short_window", Severity::kWarning,
              fmt::format("{} step(s) in {:.3g} s are too few to trust; raise --steps or --epochs",
                          count_, total_)}};
   }
   std::vector<Problem> found;
+  const auto add = [&](const char* code, const std::string& symptom, const char* remedy) {
+    found.push_back(
+        {code, Severity::kWarning,
+         symptom + "; " + (conditions.is_busy ? "the lack of CPU time may explain it" : remedy)});
+  };
   const double typical = percentile(0.5);
   if (longest_ > kStallSteps * typical && longest_ - typical > kNoticeableShare * total_) {
-    found.push_back(
-        {"stall", Severity::kWarning,
-         fmt::format(
-             "step {} took {:.4g} ms, against a usual {:.4g}; look for other work on the machine",
-             longest_step_, 1000 * longest_, 1000 * typical)});
+    add("stall",
+        fmt::format("step {} took {:.4g} ms, against a usual {:.4g}", longest_step_,
+                    1000 * longest_, 1000 * typical),
+        "look for other work on the machine");
   }
-  if (const size_t third = samples_.size() / 3; third >= 3) {
-    const double change = (nearest_rank(std::span(samples_).last(third), 0.5) /
-                           nearest_rank(std::span(samples_).first(third), 0.5)) -
-                          1;
-    if (std::abs(change) > kDrift) {
-      found.push_back({"drift", Severity::kWarning,
-                       fmt::format("steps took {:+.0f}% as the run went on; raise --warmup, or "
-                                   "look for heat or other work",
-                                   100 * change)});
-    }
+  const size_t third = samples_.size() / 3;
+  if (third < 3) return found;
+  const double early = nearest_rank(std::span(samples_).first(third), 0.5);
+  const double late = nearest_rank(std::span(samples_).last(third), 0.5);
+  if (std::abs((late / early) - 1) > (conditions.may_wander ? kWanderingDrift : kDrift)) {
+    add("drift",
+        fmt::format(
+            "the run {}: a step took {:.4g} ms in its first third and {:.4g} ms in its last",
+            late < early ? "sped up" : "slowed down", 1000 * early, 1000 * late),
+        late < early ? "raise --warmup" : "look for overheating");
   }
   return found;
 }

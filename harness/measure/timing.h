@@ -7,6 +7,12 @@
 
 namespace trainbench {
 
+struct StepConditions {
+  // A CPU's speed wanders with its clock and with whatever shares its caches, also when idle.
+  bool may_wander = false;
+  bool is_busy = false;  // The run was denied CPU time, which explains uneven steps.
+};
+
 class StepTimes {
  public:
   StepTimes();
@@ -16,7 +22,7 @@ class StepTimes {
   // Exact up to kCapacity steps, and then within 0.025%, from a histogram of every step.
   [[nodiscard]] double percentile(double fraction) const;
   // A window too short to trust, drift, or a stall.
-  [[nodiscard]] std::vector<Problem> problems() const;
+  [[nodiscard]] std::vector<Problem> problems(StepConditions conditions = {}) const;
 
  private:
   static constexpr size_t kCapacity = 8192;

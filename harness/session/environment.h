@@ -11,6 +11,7 @@ namespace trainbench {
 // Secrets are left out, and so is what mpirun makes up for each launch.
 Fields communication_settings(const char* const* variables);
 
-std::vector<Problem> shared_memory_problems(int64_t size_bytes, int local_ranks);
+std::vector<Problem> shared_memory_problems(int64_t size_bytes, int local_ranks,
+                                            bool uses_nccl = false);
 
 }  // namespace trainbench

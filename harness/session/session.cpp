@@ -90,8 +90,10 @@ std::optional<Record> supervise(const SessionOptions& options, Record initial,
                                       [&] { journal.save_progress(); }});
     std::optional<World> world;
     error = attempt([&] { world.emplace(launcher); });
+    // With no world, no rank 0 is known to be there to report for this one.
+    if (!world && !is_root) std::rethrow_exception(error);
     if (world) {
-      Session session{*world, journal, watchdog, started};
+      Session session{*world, journal, watchdog, started, options.strict};
       error = attempt([&] {
         watchdog.attach(*world);
         world->run_and_share_errors([&] {

@@ -21,6 +21,7 @@ struct Session {
   Journal& journal;
   Watchdog& watchdog;
   double started_seconds;
+  bool is_strict;
   std::vector<std::shared_ptr<void>> kept;
 
   // Builds an object that lives until all ranks end together. Tearing down a communicator or a

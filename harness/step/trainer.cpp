@@ -41,7 +41,7 @@ Trainer::Trainer(Backend& backend, Communicator* communicator, const Network& ne
       communicator_(communicator),
       main_kind_{options.compile.batch, options.compile.training},
       bound_(compile_all(network, layout, options)),
-      memory_(backend, layout, options.compile, checked_sizes(options)),
+      memory_(backend, layout, options.compile, checked_sizes(backend, bound_, options)),
       field_addresses_(options.fields.size()) {
   for (auto& [kind, bound] : bound_) {
     bound.launches = backend.bind(memory_.bind(bound.program),
@@ -67,13 +67,19 @@ std::map<StepKind, Trainer::Bound> Trainer::compile_all(const Network& network,
   return all;
 }
 
-RegionBytes Trainer::checked_sizes(const TrainerOptions& options) const {
+void Trainer::require_room(const Backend& backend, const Network& network,
+                           const ParameterLayout& layout, const TrainerOptions& options) {
+  checked_sizes(backend, compile_all(network, layout, options), options);
+}
+
+RegionBytes Trainer::checked_sizes(const Backend& backend, const std::map<StepKind, Bound>& all,
+                                   const TrainerOptions& options) {
   RegionBytes sizes{};
-  for (const auto& [kind, bound] : bound_) {
+  for (const auto& [kind, bound] : all) {
     std::ranges::transform(sizes, bound.program.region_bytes, sizes.begin(), std::ranges::max);
   }
   const int64_t needed = std::reduce(sizes.begin(), sizes.end());
-  const int64_t available = backend_.free_bytes() / options.sharers;
+  const int64_t available = backend.free_bytes() / options.sharers;
   if (needed > available) {
     throw InputError("--batch-size {} needs {} of memory, but {} is free for this rank",
                      options.compile.batch, show_bytes(needed), show_bytes(available));

@@ -60,6 +60,10 @@ class Trainer {
   Trainer(Backend& backend, Communicator* communicator, const Network& network,
           const ParameterLayout& layout, const TrainerOptions& options);
 
+  // Throws what the constructor would for a model that does not fit, and allocates nothing.
+  static void require_room(const Backend& backend, const Network& network,
+                           const ParameterLayout& layout, const TrainerOptions& options);
+
   ModelMemory& memory() { return memory_; }
   // Queues a step, and waits only so as not to run far ahead of the device.
   void run(const Step& step);
@@ -79,7 +83,8 @@ class Trainer {
   static std::map<StepKind, Bound> compile_all(const Network& network,
                                                const ParameterLayout& layout,
                                                const TrainerOptions& options);
-  [[nodiscard]] RegionBytes checked_sizes(const TrainerOptions& options) const;
+  static RegionBytes checked_sizes(const Backend& backend, const std::map<StepKind, Bound>& all,
+                                   const TrainerOptions& options);
   void stage(const Bound& bound, const Step& step);
   void execute(const Bound& bound, StepObserver* observer);
   void start_allreduce(const Program& program, size_t bucket, StepObserver* observer);

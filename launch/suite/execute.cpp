@@ -137,7 +137,8 @@ class Execution {
     append(words, commands_.reading);
     append(words, {"--exit-status", std::to_string(exit_.status)});
     const Exit exit = supervisor_.run({.words = words, .log = files_.output});
-    if (has_content(files_.draft)) return only_record_in(files_.draft);
+    const bool was_read = exit.status != exit_status(Verdict::kError);
+    if (was_read && has_content(files_.draft)) return only_record_in(files_.draft);
     if (exit.interrupted) return std::nullopt;
     throw InputError("{}", error_in(files_.output));
   }

@@ -41,7 +41,7 @@ constexpr auto kKnownMetrics = std::to_array<MetricRow>({
     {"infer_seconds", {Unit::kSeconds, kLower, Range::kPositive}},
     {"joules_per_image", {Unit::kNumber, kLower, Range::kNotNegative}},
     {"images steps resumed_at_step", {Unit::kCount, {}, Range::kNotNegative}},
-    {"epochs learning_rate loss_scale gpu_clock_mhz gpu_power_watts",
+    {"epochs learning_rate loss_scale gpu_clock_mhz gpu_power_watts cpu_denied_fraction",
      {Unit::kNumber, {}, Range::kNotNegative}},
 });
 

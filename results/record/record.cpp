@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/system/files.h"
+#include "base/system/outcome.h"
 #include "base/text/console.h"
 #include "base/text/text.h"
 #include "base/text/time.h"
@@ -129,7 +130,10 @@ void RecordOutput::write(const Record& record) {
   if (path_.empty() && !folder_.empty()) {
     path_ = folder_ / (unique_name(record.started_at, text_of(record.workload, "model")) + ".json");
   }
-  if (!path_.empty()) write_file(path_, to_json_text(record) + "\n");
+  if (path_.empty()) return;
+  const bool has_ended = record.status == Status::kOk || record.status == Status::kInvalid;
+  write_outcome(path_, to_json_text(record) + "\n",
+                has_ended ? Outcome::kResult : Outcome::kFailure);
 }
 
 }  // namespace trainbench

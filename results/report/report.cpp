@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/system/files.h"
+#include "base/system/outcome.h"
 #include "base/text/console.h"
 
 namespace trainbench {
@@ -85,7 +86,12 @@ void require_report_path(const std::filesystem::path& path) {
 }
 
 void write_report(const Report& report, const std::filesystem::path& path) {
-  write_file(path, renderer_for(path)(report));
+  const bool has_judged = report.verdict() != Verdict::kError &&
+                          std::ranges::any_of(report.findings, [](const Finding& each) {
+                            return each.data != nullptr;
+                          });
+  write_outcome(path, renderer_for(path)(report),
+                has_judged ? Outcome::kResult : Outcome::kFailure);
 }
 
 }  // namespace trainbench

@@ -16,7 +16,10 @@ class CommandLine : public testing::Test {
     run.action = [] { return 7; };
     program_.subcommands = {run};
   }
-  ~CommandLine() override { ::unsetenv("PMIX_RANK"); }
+  ~CommandLine() override {
+    ::unsetenv("PMIX_RANK");
+    ::unsetenv("PMIX_NAMESPACE");
+  }
 
   int run(const std::string& line) { return run_command_line(program_, split(line, ' ')); }
 
@@ -37,6 +40,9 @@ TEST_F(CommandLine, ReadsTypedValues) {
 }
 
 TEST_F(CommandLine, OnlyRankZeroReportsBadUsage) {
+  ::setenv("PMIX_RANK", "3", 1);
+  EXPECT_THAT([&] { run("run --lr x"); }, refuses("--lr"));  // No launcher is behind it.
+  ::setenv("PMIX_NAMESPACE", "job", 1);
   ::setenv("PMIX_RANK", "0", 1);
   EXPECT_THAT([&] { run("run --lr x"); }, refuses("--lr"));
   ::setenv("PMIX_RANK", "3", 1);

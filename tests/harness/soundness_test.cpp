@@ -3,6 +3,7 @@
 #include <array>
 
 #include "harness/device/threads.h"
+#include "harness/measure/cpu_monitor.h"
 #include "harness/measure/timing.h"
 #include "harness/plan/options.h"
 #include "harness/session/environment.h"
@@ -52,6 +53,51 @@ TEST(StepTimes, FindShortWindowsStallsAndDrift) {
   EXPECT_EQ(codes(steps(300, [](int i) { return 0.01 + (0.00001 * i); }).problems()), "drift");
 }
 
+TEST(StepTimes, SayWhichWayTheyDriftedAndWhy) {
+  const StepTimes faster = steps(300, [](int i) { return i < 150 ? 0.02 : 0.017; });
+  EXPECT_EQ(faster.problems().at(0).message,
+            "the run sped up: a step took 20 ms in its first third and 17 ms in its last; raise "
+            "--warmup");
+  EXPECT_EQ(codes(faster.problems({.may_wander = true})), "");
+  const StepTimes slower = steps(300, [](int i) { return i < 150 ? 0.02 : 0.026; });
+  EXPECT_THAT(slower.problems({.may_wander = true}).at(0).message,
+              testing::MatchesRegex("the run slowed down: .*overheating"));
+  EXPECT_THAT(slower.problems({.is_busy = true}).at(0).message,
+              testing::HasSubstr("lack of CPU time"));
+}
+
+TEST(DeniedCpu, NamesWhoTookIt) {
+  const DeniedCpu crowded({.wall = 5, .used = 1, .waited = 1, .busy = 100},
+                          {.wall = 15, .used = 6, .waited = 16, .busy = 120}, 5);
+  EXPECT_EQ(crowded.fraction, 0.75);
+  EXPECT_THAT(crowded.problems().at(0).message,
+              testing::StartsWith("the machine is busy: other work took 75% of the CPU time"));
+  const DeniedCpu stolen({}, {.wall = 10, .used = 7, .busy = 14, .stolen = 6}, 14);
+  EXPECT_EQ(stolen.fraction, 0.3);
+  EXPECT_EQ(codes(stolen.problems()), "cpu_stolen");
+  // The rest of the host is busy, but that is not what the run waited for.
+  const DeniedCpu throttled({}, {.wall = 10, .used = 5, .waited = 5, .throttled = 8, .busy = 90},
+                            5);
+  EXPECT_EQ(throttled.fraction, 0.5);
+  EXPECT_EQ(codes(throttled.problems()), "cpu_throttled");
+}
+
+TEST(DeniedCpu, BlamesTheMachineOnlyForWhatItTook) {
+  const auto found = [](const CpuTimes& after, double job_seconds) {
+    return codes(DeniedCpu({}, after, job_seconds).problems());
+  };
+  // Idle; behind its own threads; behind other ranks; beside work on other cores.
+  EXPECT_EQ(found({.wall = 10, .used = 19, .waited = 0.3, .busy = 20, .stolen = 0.4}, 19), "");
+  EXPECT_EQ(found({.wall = 10, .used = 20, .waited = 40, .busy = 20.1}, 20), "");
+  EXPECT_EQ(found({.wall = 10, .used = 5, .waited = 5, .busy = 20}, 19.8), "");
+  EXPECT_EQ(found({.wall = 10, .used = 10, .waited = 0.1, .busy = 300}, 10), "");
+  // Mostly asleep; too short for the kernel's ticks; a thread that waited has ended.
+  EXPECT_EQ(found({.wall = 10, .used = 0.5, .waited = 0.5, .busy = 20}, 0.5), "");
+  EXPECT_EQ(found({.wall = 0.03, .used = 0.02, .busy = 0.02, .stolen = 0.01}, 0.02), "");
+  EXPECT_EQ(found({.wall = 10, .used = 10, .waited = -3, .busy = 20}, 10), "");
+  EXPECT_EQ(DeniedCpu({}, {}, 0).fraction, 0);
+}
+
 TEST(Stragglers, AreTheRanksThatComputeForLonger) {
   EXPECT_EQ(codes(straggler_problems({10, 10.2, 14, 9.9}, 2, 15)), "straggler");
   EXPECT_EQ(codes(straggler_problems({10, 10.2, 14, 9.9}, 1, 15)), "");
@@ -92,6 +138,8 @@ TEST(Environment, KeepsSettingsAndDropsSecrets) {
             (Fields{{"FI_PROVIDER", "efa"}, {"NCCL_ALGO", "Ring"}, {"OMPI_MCA_btl", "self,tcp"}}));
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 8)), "small_shm");
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 1)), "");
+  EXPECT_EQ(codes(shared_memory_problems(64 << 20, 2)), "");
+  EXPECT_EQ(codes(shared_memory_problems(64 << 20, 2, /*uses_nccl=*/true)), "small_shm");
 }
 
 TEST(Recipes, ResNet50ScalesAndWarmsUp) {

@@ -1,6 +1,7 @@
 """Several CPU ranks on one host."""
 
 import json
+import os
 import platform
 from pathlib import Path
 
@@ -124,6 +125,14 @@ def test_a_sum_of_more_uneven_pieces_than_can_travel_at_once():
     words = ("allreduce", "--device=cpu", f"--min-bytes={size}", f"--max-bytes={size}")
     row = mpirun(*[(*words, "--iterations=1")] * 3).stdout.splitlines()[1].split()
     assert (row[0], row[4]) == (str(size), "0")
+
+
+@pytest.mark.skipif(
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 96 << 30, reason="it may fit here"
+)
+def test_a_sweep_that_cannot_fit_is_refused_before_its_first_size():
+    result = mpirun(*[("allreduce", "--device=cpu", "--max-bytes=16G")] * 2, status=2)
+    assert (result.stdout, "lower --max-bytes" in result.stderr) == ("", True)
 
 
 def test_doctor_checks_the_allreduce():

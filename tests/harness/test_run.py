@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.program import PROGRAM, refusal, trainbench, write
-from support.runs import batch_with_nan, codes, distance, idx_folder, run, stored_record
+from support.runs import BUSY, batch_with_nan, codes, distance, idx_folder, run, stored_record
 
 QUICK = ("mnist-mlp", "--steps", 5, "--warmup", 0)
 HAS_DRIVER = Path("/proc/driver/nvidia/version").exists() or Path("/dev/nvidiactl").exists()
@@ -72,7 +73,7 @@ def test_a_loss_that_is_not_finite_is_invalid_and_spares_the_saved_file():
 def test_strict_makes_warnings_count():
     record = run(*QUICK, "--strict", "--threads", os.cpu_count() + 1, status=3)
     assert record["status"] == "invalid"
-    assert set(codes(record, "warning")) == {"too_many_threads", "short_window"}
+    assert set(codes(record, "warning")) - BUSY == {"too_many_threads", "short_window"}
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,25 @@ def test_strict_makes_warnings_count():
 )
 def test_bad_usage_is_refused_before_training(words, cause):
     assert cause in refusal("run", *words, "--device", "cpu", "--steps", 10**9)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("mnist-mlp", "--batch-size", 1 << 20, "--image-size", 2000),
+        ("mnist-mlp", "--batch-size", 1 << 20, "--image-size", 2000, "--mode", "infer"),
+        ("mnist-cnn", "--batch-size", 1 << 20, "--image-size", 500),
+        ("resnet50", "--batch-size", 1 << 20, "--classes", 1 << 20),
+    ],
+)
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_drawn(words):
+    command = [PROGRAM, "run", *map(str, words), "--device=cpu"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert "of memory, but" in process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == 2
+    # In kB. A child's peak starts at its parent's, and the weights alone are 2 GB or more.
+    assert usage.ru_maxrss < resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 300_000
 
 
 @pytest.mark.parametrize(("output", "source"), [("--output", "--weights"), ("--save", "--data")])
