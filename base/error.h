@@ -30,4 +30,12 @@ class RunError : public std::runtime_error {
   std::runtime_error code_;  // Not a string: copying an exception must not throw.
 };
 
+inline constexpr const char* kBadInput = "bad_input";
+
+// The code of the record's problem, for any exception.
+inline std::string code_of(const std::exception& error) {
+  if (const auto* failure = dynamic_cast<const RunError*>(&error)) return failure->code();
+  return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : "internal_error";
+}
+
 }  // namespace trainbench

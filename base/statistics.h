@@ -1,6 +1,8 @@
 // Centres and spreads of a sample, and Student's t distribution.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -8,6 +10,10 @@ namespace trainbench {
 
 // Logarithms that differ by less than this are equal: a result exactly at its tolerance passes.
 inline constexpr double kRounding = 1e-12;
+
+inline bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
 
 // The sample must not be empty.
 double mean(std::span<const double> values);

@@ -15,7 +15,6 @@
 #include "kernels/ceilings.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/module.h"
-#include "kernels/cuda_loader.h"
 #include "models/catalogue.h"
 
 namespace trainbench {
@@ -40,10 +39,7 @@ Options parse(std::span<char*> words) {
 }
 
 std::unique_ptr<Backend> open_backend(const Options& options, DataType type) {
-  if (options.at("--device") == "cuda") {
-    return std::unique_ptr<Backend>(
-        reinterpret_cast<MakeCudaBackend*>(cuda_module_symbol(kMakeCudaBackendSymbol))({}));
-  }
+  if (options.at("--device") == "cuda") return make_cuda_backend({});
   return make_cpu_backend({physical_core_count(permitted_cpus()),
                            choose_cpu_conv(options.at("--cpu-conv"), type), type});
 }

@@ -4,9 +4,8 @@
 
 #include "base/formats/safetensors.h"
 #include "base/random.h"
-#include "datasets/images/cifar.h"
-#include "datasets/images/idx.h"
-#include "datasets/images/photos/folder.h"
+#include "datasets/images/formats.h"
+#include "datasets/images/photos/tree.h"
 #include "datasets/memory_split.h"
 
 namespace trainbench {
@@ -46,8 +45,7 @@ class SyntheticSplit final : public Split {
 };
 
 Dataset open_safetensors_batch(const std::string& path, const DataOptions& options) {
-  const std::string contents = read_safetensors(path);
-  const Safetensors file = parse_safetensors(path, contents);
+  const Safetensors file = read_safetensors(path);
   for (const char* name : {"images", "labels"}) {
     if (!file.tensors.contains(name)) throw InputError("{}: has no tensor '{}'", path, name);
   }

@@ -13,8 +13,6 @@ class Inflater {
  public:
   // `contents` must outlive it. Its InputErrors start with `name`.
   Inflater(std::string name, std::string_view contents);
-  Inflater(const Inflater&) = delete;
-  Inflater& operator=(const Inflater&) = delete;
   ~Inflater();
 
   // Fewer at the end of the file. Memory grows with what is found, not with what a header claims.

@@ -12,9 +12,6 @@ enum class Element : uint8_t { kF32, kF16, kBf16 };
 
 class Communicator {
  public:
-  Communicator() = default;
-  Communicator(const Communicator&) = delete;
-  Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
   // Starts an in-place allreduce (a sum). All ranks must start the same ones in the same order.

@@ -11,7 +11,7 @@ namespace trainbench {
 // Never blocks, and ignores errors: a dead peer shows as silence.
 class Heartbeats::Channel {
  public:
-  Channel() { check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &communicator_), "MPI_Comm_dup"); }
+  Channel() { TRAINBENCH_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &communicator_); }
 
   // Does nothing while the previous beat is still on its way, or after the last.
   void send(int rank, const Beat& beat) {

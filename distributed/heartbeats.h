@@ -31,8 +31,6 @@ class Heartbeats {
  public:
   // All ranks construct it together. `own` is called on the thread, for each beat.
   Heartbeats(const World& world, double period_seconds, std::function<Beat()> own);
-  Heartbeats(const Heartbeats&) = delete;
-  Heartbeats& operator=(const Heartbeats&) = delete;
   ~Heartbeats();
 
   // The latest beat of each rank that this one listens to.

@@ -30,9 +30,8 @@ class MpiCommunicator final : public Communicator {
   void start(void* data, int64_t count, Element element, void* /*stream*/) override {
     if (element != Element::kF32) throw std::logic_error("the MPI allreduce takes only fp32");
     if (count < kSmallestMessage * ranks_ || ranks_ == 1) {
-      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, data, static_cast<int>(count), MPI_FLOAT, MPI_SUM,
-                               MPI_COMM_WORLD, &trees_.emplace_back()),
-                "MPI_Iallreduce");
+      TRAINBENCH_MPI(MPI_Iallreduce, MPI_IN_PLACE, data, static_cast<int>(count), MPI_FLOAT,
+                     MPI_SUM, MPI_COMM_WORLD, &trees_.emplace_back());
       return;
     }
     const int64_t pieces = 1 + ((count - 1) / (kLargestMessage * ranks_));
@@ -49,12 +48,11 @@ class MpiCommunicator final : public Communicator {
       int is_done = 0;
       int index = MPI_UNDEFINED;
       if (busy_lanes_ > 0) {
-        check_mpi(MPI_Testany(2 * kLanes, requests_.data(), &index, &is_done, MPI_STATUS_IGNORE),
-                  "MPI_Testany");
+        TRAINBENCH_MPI(MPI_Testany, 2 * kLanes, requests_.data(), &index, &is_done,
+                       MPI_STATUS_IGNORE);
       } else if (!trees_.empty()) {
-        check_mpi(MPI_Testall(static_cast<int>(trees_.size()), trees_.data(), &is_done,
-                              MPI_STATUSES_IGNORE),
-                  "MPI_Testall");
+        TRAINBENCH_MPI(MPI_Testall, static_cast<int>(trees_.size()), trees_.data(), &is_done,
+                       MPI_STATUSES_IGNORE);
         if (is_done != 0) trees_.clear();
       }
       if (index != MPI_UNDEFINED) advance(index / 2);
@@ -65,13 +63,12 @@ class MpiCommunicator final : public Communicator {
     while (busy_lanes_ > 0) {
       const Waiting waiting;  // Each message counts as progress for the watchdog.
       int index = 0;
-      check_mpi(MPI_Waitany(2 * kLanes, requests_.data(), &index, MPI_STATUS_IGNORE),
-                "MPI_Waitany");
+      TRAINBENCH_MPI(MPI_Waitany, 2 * kLanes, requests_.data(), &index, MPI_STATUS_IGNORE);
       advance(index / 2);
     }
     for (MPI_Request& tree : trees_) {
       const Waiting waiting;
-      check_mpi(MPI_Wait(&tree, MPI_STATUS_IGNORE), "MPI_Wait");
+      TRAINBENCH_MPI(MPI_Wait, &tree, MPI_STATUS_IGNORE);
     }
     trees_.clear();
     pieces_.clear();
@@ -115,13 +112,11 @@ class MpiCommunicator final : public Communicator {
     const std::span<float> out = part_sent(lane, lane.hop);
     const std::span<float> in = part_sent(lane, lane.hop + 1);
     lane.received.resize(std::max(lane.received.size(), in.size()));
-    check_mpi(MPI_Irecv(adds(lane) ? lane.received.data() : in.data(), static_cast<int>(in.size()),
-                        MPI_FLOAT, (rank_ + ranks_ - 1) % ranks_, lane.tag, MPI_COMM_WORLD,
-                        &requests_.at(2 * index)),
-              "MPI_Irecv");
-    check_mpi(MPI_Isend(out.data(), static_cast<int>(out.size()), MPI_FLOAT, (rank_ + 1) % ranks_,
-                        lane.tag, MPI_COMM_WORLD, &requests_.at((2 * index) + 1)),
-              "MPI_Isend");
+    TRAINBENCH_MPI(MPI_Irecv, adds(lane) ? lane.received.data() : in.data(),
+                   static_cast<int>(in.size()), MPI_FLOAT, (rank_ + ranks_ - 1) % ranks_, lane.tag,
+                   MPI_COMM_WORLD, &requests_.at(2 * index));
+    TRAINBENCH_MPI(MPI_Isend, out.data(), static_cast<int>(out.size()), MPI_FLOAT,
+                   (rank_ + 1) % ranks_, lane.tag, MPI_COMM_WORLD, &requests_.at((2 * index) + 1));
   }
 
   void advance(size_t index) {
@@ -131,9 +126,8 @@ class MpiCommunicator final : public Communicator {
     Lane& lane = lanes_.at(index);
     if (adds(lane)) {
       const std::span<float> part = part_sent(lane, lane.hop + 1);
-      check_mpi(MPI_Reduce_local(lane.received.data(), part.data(), static_cast<int>(part.size()),
-                                 MPI_FLOAT, MPI_SUM),
-                "MPI_Reduce_local");
+      TRAINBENCH_MPI(MPI_Reduce_local, lane.received.data(), part.data(),
+                     static_cast<int>(part.size()), MPI_FLOAT, MPI_SUM);
     }
     if (++lane.hop < 2 * (ranks_ - 1)) {
       start_hop(index);

@@ -17,4 +17,7 @@ inline void check_mpi(int status, const char* call) {
   throw RunError("mpi_error", "{} failed: {}", call, text.data());
 }
 
+// Calls a function of MPI, and throws under its name if it fails.
+#define TRAINBENCH_MPI(function, ...) check_mpi(function(__VA_ARGS__), #function)
+
 }  // namespace trainbench

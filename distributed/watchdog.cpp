@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
@@ -64,15 +65,11 @@ void pause(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds time) {
 
 Watchdog::Watchdog(int rank, WatchdogOptions options) : rank_(rank), options_(std::move(options)) {
   handle_signals([](int number) { received_signal = number; });
-  thread_ = std::thread([this] { watch(); });
+  thread_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
 }
 
 Watchdog::~Watchdog() {
-  {
-    const std::scoped_lock lock(mutex_);
-    is_stopping_ = true;
-  }
-  wake_.notify_one();
+  thread_.request_stop();
   thread_.join();
   handle_signals(SIG_DFL);
 }
@@ -118,12 +115,13 @@ Beat Watchdog::own_beat() {
   return beat;
 }
 
-void Watchdog::watch() {
+void Watchdog::watch(const std::stop_token& stop) {
   const double started = now_seconds();
   double previous = started;
   double last_report = started;
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, 25ms, [this] { return is_stopping_; })) {
+  std::condition_variable_any wake;
+  while (!wake.wait_for(lock, stop, 25ms, [&] { return stop.stop_requested(); })) {
     const double now = now_seconds();
     const double gap = now - std::exchange(previous, now);
     watched_seconds_ += std::min(gap, 0.5);

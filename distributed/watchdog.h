@@ -1,7 +1,6 @@
 // Ends a job that has stalled, lost a rank, run out of time or been signalled, and says why.
 #pragma once
 
-#include <condition_variable>
 #include <limits>
 
 #include "distributed/heartbeats.h"
@@ -29,8 +28,6 @@ class Watchdog {
  public:
   // Construct it before MPI is initialised, since that can hang too.
   Watchdog(int rank, WatchdogOptions options);
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
   // Both calls are collective. Between them, ranks also watch one another.
@@ -48,7 +45,7 @@ class Watchdog {
     double heard_at = 0;
   };
 
-  void watch();
+  void watch(const std::stop_token& stop);
   std::optional<Fault> find_fault();
   void read_heartbeats();
   [[nodiscard]] bool has_just_resumed() const;
@@ -68,8 +65,6 @@ class Watchdog {
   int rank_;
   WatchdogOptions options_;
   std::mutex mutex_;
-  std::condition_variable wake_;
-  bool is_stopping_ = false;
   std::vector<std::string> hosts_;
   std::function<std::string()> probe_;
   std::optional<Fault> own_fault_;
@@ -80,7 +75,7 @@ class Watchdog {
   double progressed_at_ = 0;
   double resumed_at_ = -std::numeric_limits<double>::infinity();  // After being stopped for long.
   uint64_t progress_ = 0;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace trainbench

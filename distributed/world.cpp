@@ -16,17 +16,13 @@ int number_in(const char* variable) {
   return static_cast<int>(std::strtol(environment(variable).c_str(), nullptr, 10));
 }
 
-// Empty for success; else the problem's code, which is empty for bad input, and the message.
+// Empty for success; else the problem's code and the message.
 std::string outcome_of(const std::function<void()>& work) {
   try {
     work();
     return {};
-  } catch (const InputError& error) {
-    return fmt::format("\n{}", error.what());
-  } catch (const RunError& error) {
-    return fmt::format("{}\n{}", error.code(), error.what());
   } catch (const std::exception& error) {
-    return fmt::format("internal_error\n{}", error.what());
+    return fmt::format("{}\n{}", code_of(error), error.what());
   }
 }
 
@@ -83,9 +79,9 @@ World::World(const Launcher& launcher) : World() {
   // Containers on different machines can share a host name, so MPI is asked who shares memory.
   MPI_Comm node = MPI_COMM_NULL;
   int leader = rank_;
-  check_mpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node),
-            "MPI_Comm_split_type");
-  check_mpi(MPI_Bcast(&leader, 1, MPI_INT, 0, node), "MPI_Bcast");
+  TRAINBENCH_MPI(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL,
+                 &node);
+  TRAINBENCH_MPI(MPI_Bcast, &leader, 1, MPI_INT, 0, node);
   MPI_Comm_free(&node);
   const std::vector<double> leaders = all_gather(leader);
   local_ranks_.clear();
@@ -111,15 +107,14 @@ std::string World::describe(int rank) const {
 
 void World::barrier() const {
   const Waiting waiting;
-  if (size() > 1) check_mpi(MPI_Barrier(MPI_COMM_WORLD), "MPI_Barrier");
+  if (size() > 1) TRAINBENCH_MPI(MPI_Barrier, MPI_COMM_WORLD);
 }
 
 void World::sum(std::span<double> values) const {
   if (size() == 1) return;
   const Waiting waiting;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE,
-                          MPI_SUM, MPI_COMM_WORLD),
-            "MPI_Allreduce");
+  TRAINBENCH_MPI(MPI_Allreduce, MPI_IN_PLACE, values.data(), static_cast<int>(values.size()),
+                 MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
 void World::broadcast(std::span<std::byte> bytes) const {
@@ -127,7 +122,7 @@ void World::broadcast(std::span<std::byte> bytes) const {
   for (size_t done = 0; size() > 1 && done < bytes.size(); done += kPiece) {
     const Waiting waiting;
     const auto count = static_cast<int>(std::min(kPiece, bytes.size() - done));
-    check_mpi(MPI_Bcast(&bytes[done], count, MPI_BYTE, 0, MPI_COMM_WORLD), "MPI_Bcast");
+    TRAINBENCH_MPI(MPI_Bcast, &bytes[done], count, MPI_BYTE, 0, MPI_COMM_WORLD);
   }
 }
 
@@ -143,8 +138,8 @@ std::vector<double> World::all_gather(double value) const {
   std::vector<double> values(size(), value);
   if (size() == 1) return values;
   const Waiting waiting;
-  check_mpi(MPI_Allgather(&value, 1, MPI_DOUBLE, values.data(), 1, MPI_DOUBLE, MPI_COMM_WORLD),
-            "MPI_Allgather");
+  TRAINBENCH_MPI(MPI_Allgather, &value, 1, MPI_DOUBLE, values.data(), 1, MPI_DOUBLE,
+                 MPI_COMM_WORLD);
   return values;
 }
 
@@ -156,9 +151,8 @@ std::vector<std::string> World::all_gather(const std::string& text) const {
   std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), 0);
   std::string all(offsets.back() + lengths.back(), '\0');
   const Waiting waiting;
-  check_mpi(MPI_Allgatherv(text.data(), lengths[rank_], MPI_CHAR, all.data(), lengths.data(),
-                           offsets.data(), MPI_CHAR, MPI_COMM_WORLD),
-            "MPI_Allgatherv");
+  TRAINBENCH_MPI(MPI_Allgatherv, text.data(), lengths[rank_], MPI_CHAR, all.data(), lengths.data(),
+                 offsets.data(), MPI_CHAR, MPI_COMM_WORLD);
   std::vector<std::string> texts;
   texts.reserve(size());
   for (int rank = 0; rank < size(); ++rank)
@@ -176,7 +170,7 @@ void World::run_and_share_errors(const std::function<void()>& work) {
   if (first != outcomes.begin()) {
     message = describe(static_cast<int>(first - outcomes.begin())) + ": " + message;
   }
-  if (code.empty()) throw InputError("{}", message);
+  if (code == kBadInput) throw InputError("{}", message);
   throw RunError(code, "{}", message);
 }
 

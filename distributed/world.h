@@ -32,7 +32,6 @@ class World {
   explicit World(const Launcher& launcher);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
-  ~World() = default;
 
   // Not left to the destructor: a rank that fails alone must not wait here for the others.
   void finalize();

@@ -18,9 +18,8 @@ constexpr int kAllreduceIterations = 3;
 
 struct OpResults {
   int checked = 0;
-  int wrong = 0;
   int not_offered = 0;
-  std::vector<Problem> problems;
+  std::vector<Problem> problems;  // One for each wrong op.
 };
 
 OpResults check_ops(const Device& device) {
@@ -32,7 +31,6 @@ OpResults check_ops(const Device& device) {
       const std::string difference = reference::check(*device.backend, op_case, device.precision);
       ++results.checked;
       if (difference.empty()) continue;
-      ++results.wrong;
       results.problems.push_back(
           {"op_wrong", Severity::kError,
            fmt::format("{} is wrong ({}); try another {}, then another machine", op_case.name,
@@ -59,7 +57,7 @@ void examine(Session& session, const DeviceOptions& options) {
   world.run_and_share_errors([&] { ops = check_ops(device); });
   session.report(ops.problems);
   note("ops_checked", ops.checked);
-  note("ops_wrong", std::ranges::max(world.all_gather(ops.wrong)));
+  note("ops_wrong", std::ranges::max(world.all_gather(static_cast<double>(ops.problems.size()))));
   note("ops_not_offered", ops.not_offered);
 
   liveness().begin("measuring ceilings");

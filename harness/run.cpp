@@ -7,13 +7,13 @@
 #include "base/system/files.h"
 #include "base/text/console.h"
 #include "datasets/images/photos/tree.h"
-#include "graph/compiler/fusion/fold.h"
+#include "graph/compiler/fusion/fuse.h"
 #include "harness/capture/recorder.h"
 #include "harness/measure/assessment.h"
 #include "harness/measure/inference.h"
 #include "harness/measure/profile.h"
 #include "harness/measure/progress_reporter.h"
-#include "harness/state/emergency_checkpoint.h"
+#include "harness/state/checkpoint.h"
 #include "harness/tuning/tuner.h"
 
 namespace trainbench {
@@ -57,7 +57,8 @@ RunPlan& make_plan(Session& session, const RunOptions& options, const Device& de
 }
 
 StoredWeights starting_weights(const RunPlan& plan) {
-  if (!plan.files.weights.empty()) return load_weights(plan.files.weights, plan.stored_layout);
+  const std::string& path = plan.files.weights;
+  if (!path.empty()) return read_state_dict(path, read_safetensors(path), plan.stored_layout);
   return {initial_weights(plan.stored_layout, plan.recipe.seed)};
 }
 
@@ -67,9 +68,11 @@ void save(const RunPlan& plan, const ModelMemory& memory, const Progress& progre
   if (!std::isfinite(progress.epoch.loss_sum) || !memory.weights_digest()) {
     print_diagnostic("note", fmt::format("{} was not written, since the model diverged", path));
   } else if (plan.is_training) {
-    save_weights(path, plan.layout, {memory.weights(), progress.earlier_batches + progress.steps});
+    const int64_t batches = progress.earlier_batches + progress.steps;
+    write_safetensors(path, state_dict(plan.layout, {memory.weights(), batches}));
   } else {
-    save_weights(path, plan.stored_layout, starting_weights(plan));  // The device's are folded.
+    // The device's weights are folded.
+    write_safetensors(path, state_dict(plan.stored_layout, starting_weights(plan)));
   }
 }
 
@@ -100,7 +103,7 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   std::unique_ptr<Checkpoints> checkpoints;
   if (!plan.files.checkpoint.empty()) checkpoints = std::make_unique<Checkpoints>(world, plan);
   StoredWeights stored;
-  std::unique_ptr<TensorRecorder> recorder;
+  std::unique_ptr<LoopListener> recorder;
   const auto trainer_options = [&](int sharers) {
     return TrainerOptions{plan.compile_options(), step_kinds(plan), plan.data.set.fields(),
                           Tuning::kOff, sharers};
@@ -110,8 +113,7 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
     Trainer::require_room(*device.backend, plan.network, plan.layout,
                           trainer_options(device.traits.is_tunable ? 1 : device.sharers));
     if (world.is_root()) stored = starting_weights(plan);
-    if (plan.capture)
-      recorder = std::make_unique<TensorRecorder>(plan, checkpoints && checkpoints->resumes());
+    if (plan.capture) recorder = tensor_recorder(plan, checkpoints && checkpoints->resumes());
   });
 
   bar.say("preparing");
@@ -143,9 +145,8 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
   const StepCount& timed = plan.length.timed;
   const int64_t total_steps = (timed.is_fixed() ? 0 : start.steps) + timed.at(step_seconds);
   ProgressReporter reporter(session.journal, plan, bar, log, total_steps);
-  std::unique_ptr<EmergencyCheckpoint> emergency;
-  if (world.is_root() && checkpoints)
-    emergency = std::make_unique<EmergencyCheckpoint>(*checkpoints, steps);
+  std::unique_ptr<LoopListener> emergency;
+  if (world.is_root() && checkpoints) emergency = emergency_checkpoint(*checkpoints, steps);
   // The monitor closes its window before a checkpoint is written, and a run that must stop does so
   // before the recorder starts on a step.
   std::vector<LoopListener*> listeners{&monitor, emergency.get(), recorder.get(),

@@ -15,6 +15,9 @@ trainbench_library(cpu
 target_include_directories(tb_cpu SYSTEM PUBLIC ${ONEDNN_INCLUDE_DIR} ${HIGHWAY_INCLUDE_DIR})
 # Highway includes a kernel's file again for each instruction set.
 set_target_properties(tb_cpu PROPERTIES UNITY_BUILD OFF)
+foreach(file ${hot_sources})
+  set_property(SOURCE ${file} PROPERTY COMPILE_DEFINITIONS HWY_TARGET_INCLUDE="kernels/${file}")
+endforeach()
 # The kernels keep vectors in arrays, which SVE's cannot be. The other two would add nothing.
 target_compile_definitions(tb_cpu PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_SSSE3|HWY_AVX3_DL)")

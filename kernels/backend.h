@@ -60,9 +60,6 @@ struct EngineChoices {
 
 class Backend {
  public:
-  Backend() = default;
-  Backend(const Backend&) = delete;
-  Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual DeviceInfo info() const = 0;
@@ -83,15 +80,16 @@ class Backend {
   // Throws RunError "unsupported" if the device lacks a fused form, and "candidate_rejected" if
   // tuning finds it wrong.
   virtual std::vector<Launch> bind(const Binding& binding, Tuning tuning) = 0;
-  // Turns `step`, which has run at least once, into a single launch where the device can.
-  virtual Launch capture(Launch step) = 0;
-  virtual void synchronize() = 0;
-  // Ends a step, and waits until the host is only a little ahead of the device.
-  virtual void pace() = 0;
 
+  // A device that runs work as it is queued has nothing to capture, wait for or fork.
+  // Turns `step`, which has run at least once, into a single launch.
+  virtual Launch capture(Launch step) { return step; }
+  virtual void synchronize() {}
+  // Ends a step, and waits until the host is only a little ahead of the device.
+  virtual void pace() {}
   // Makes the communication stream wait for the work queued so far, and returns it.
-  virtual void* fork_communication() = 0;
-  virtual void join_communication() = 0;
+  virtual void* fork_communication() { return nullptr; }
+  virtual void join_communication() {}
 
   // Charges the device's time since the previous mark to `phase`.
   virtual void mark(Phase phase) = 0;

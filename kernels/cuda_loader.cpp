@@ -1,10 +1,10 @@
-#include "kernels/cuda_loader.h"
-
+// Finds and loads the CUDA module.
 #include <dlfcn.h>
 
 #include "base/error.h"
 #include "base/system/files.h"
 #include "base/system/host.h"
+#include "kernels/cuda/module.h"
 
 namespace trainbench {
 namespace {
@@ -14,11 +14,7 @@ namespace fs = std::filesystem;
 void* load_module() {
   std::vector<fs::path> candidates = {environment("TRAINBENCH_CUDA_MODULE")};
   if (candidates.front().empty()) {
-    if (!has_nvidia_driver()) {
-      throw RunError("no_driver",
-                     "no NVIDIA driver was found; install one, give the container the GPUs "
-                     "(docker run --gpus all), or pass --device cpu");
-    }
+    if (!has_nvidia_driver()) throw RunError("no_driver", "{}", kNoDriver);
     // Each needs its own major version of the runtime, so the image decides which one loads.
     const fs::path folder = install_prefix() / "lib/trainbench";
     candidates = {folder / "libtrainbench_cuda13.so", folder / "libtrainbench_cuda12.so"};
@@ -55,6 +51,12 @@ void* cuda_module_symbol(const char* name) {
   void* symbol = ::dlsym(module, name);
   if (symbol == nullptr) throw RunError("no_cuda_module", "the CUDA module lacks {}", name);
   return symbol;
+}
+
+std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options) {
+  void* make = cuda_module_symbol("trainbench_make_cuda_backend");
+  return std::unique_ptr<Backend>(
+      reinterpret_cast<Backend* (*)(const CudaOptions&)>(make)(options));
 }
 
 }  // namespace trainbench

@@ -41,14 +41,6 @@ void transfer(const std::string& purpose, Strings words) {
   }
 }
 
-fs::path cache_home() {
-  for (const auto& [name, below] : {std::pair("XDG_CACHE_HOME", ""), std::pair("HOME", ".cache")}) {
-    const fs::path folder = environment(name);
-    if (folder.is_absolute()) return folder / below;
-  }
-  return {};
-}
-
 }  // namespace
 
 bool is_s3_url(std::string_view place) { return lower(place).starts_with(kScheme); }

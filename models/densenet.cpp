@@ -1,11 +1,6 @@
 // DenseNet-121 (Huang et al., 2017), named and initialised as in torchvision.
 #include <fmt/core.h>
 
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/concat.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/loss.h"
 #include "models/catalogue.h"
 
 namespace trainbench {

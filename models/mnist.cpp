@@ -1,10 +1,6 @@
 // The two small MNIST classifiers.
 #include <cmath>
 
-#include "graph/layers/activation.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/dropout.h"
-#include "graph/layers/loss.h"
 #include "models/catalogue.h"
 
 namespace trainbench {

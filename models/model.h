@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "graph/layers/images.h"
+#include "graph/layers/layers.h"
 #include "graph/optimizer.h"
 
 namespace trainbench {

@@ -1,8 +1,4 @@
 // ResNet-50 v1.5 (He et al., 2015, with the stride on the 3x3), named as in torchvision.
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/loss.h"
 #include "models/catalogue.h"
 
 namespace trainbench {

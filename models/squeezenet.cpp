@@ -1,10 +1,4 @@
 // SqueezeNet 1.1 (Iandola et al., 2016), named and initialised as in torchvision.
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/concat.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/dropout.h"
-#include "graph/layers/loss.h"
 #include "models/catalogue.h"
 
 namespace trainbench {

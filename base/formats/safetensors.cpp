@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -133,17 +132,20 @@ Safetensors parse_safetensors(const std::string& name, std::string_view contents
   return file;
 }
 
-std::string read_safetensors(const std::filesystem::path& path) {
+Safetensors read_safetensors(const std::filesystem::path& path) {
   std::array<char, kLengthBytes + 1> start{};
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored) &&
       std::ifstream(path).read(start.data(), start.size())) {
     header_length(path, {start.data(), start.size()});
   }
-  return read_file(path, kMaxSafetensorsBytes);
+  const auto contents = std::make_shared<std::string>(read_file(path, kMaxSafetensorsBytes));
+  Safetensors file = parse_safetensors(path, *contents);
+  file.storage = {contents};
+  return file;
 }
 
-std::string serialise(const Safetensors& file) {
+void write_safetensors(const std::filesystem::path& path, const Safetensors& file) {
   nlohmann::json header = nlohmann::json::object();
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
   // Wider types go first, which keeps every tensor aligned for readers that map the file.
@@ -167,7 +169,7 @@ std::string serialise(const Safetensors& file) {
   for (const auto piece : pieces) {
     contents.append(reinterpret_cast<const char*>(piece.data()), piece.size());
   }
-  return contents;
+  write_file(path, contents);
 }
 
 std::string show_dims(const std::vector<int64_t>& dims) { return fmt::format("{}", dims); }

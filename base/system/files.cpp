@@ -16,20 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-  [[nodiscard]] int get() const { return number_; }
-
- private:
-  int number_;
-};
-
 bool write_all(int descriptor, std::string_view contents) {
   while (!contents.empty()) {
     const ssize_t written = ::write(descriptor, contents.data(), contents.size());
@@ -65,6 +51,10 @@ int create(const fs::path& path) {
 
 }  // namespace
 
+FileDescriptor::~FileDescriptor() {
+  if (is_open()) ::close(number_);
+}
+
 void fail_to(const char* verb, const fs::path& path, int error) {
   throw InputError("{}: cannot {}: {}", path.string(), verb,
                    std::generic_category().message(error));
@@ -77,9 +67,9 @@ void make_folder(const fs::path& folder) {
 }
 
 std::string read_file(const fs::path& path, size_t limit_bytes) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", path, errno);
+  if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail_to("read", path, errno);
   const auto require_within_limit = [&](size_t bytes) {
     if (bytes > limit_bytes) {
       throw InputError("{}: larger than the limit of {} bytes", path.string(), limit_bytes);
@@ -99,14 +89,14 @@ std::string read_file(const fs::path& path, size_t limit_bytes) {
 
 void write_file(const fs::path& path, std::string_view contents) {
   if (is_special(path)) {
-    const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (file.get() < 0 || !write_all(file.get(), contents)) fail_to("write", path, errno);
+    const FileDescriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!file.is_open() || !write_all(file.get(), contents)) fail_to("write", path, errno);
     return;
   }
   const fs::path target = resolve_target(path);
   const fs::path temporary = temporary_beside(target);
-  const Descriptor file(create(temporary));
-  if (file.get() < 0) fail_to("write", path, errno);
+  const FileDescriptor file(create(temporary));
+  if (!file.is_open()) fail_to("write", path, errno);
   if (!write_all(file.get(), contents) || ::fsync(file.get()) != 0 ||
       ::rename(temporary.c_str(), target.c_str()) != 0) {
     const int error = errno;
@@ -121,8 +111,8 @@ void require_writable(const fs::path& path) {
     return;
   }
   const fs::path temporary = temporary_beside(resolve_target(path));
-  const Descriptor file(create(temporary));
-  if (file.get() < 0) fail_to("write", path, errno);
+  const FileDescriptor file(create(temporary));
+  if (!file.is_open()) fail_to("write", path, errno);
   ::unlink(temporary.c_str());
 }
 

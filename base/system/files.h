@@ -5,8 +5,23 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace trainbench {
+
+// Owns what open() or socket() returned, even if that is a failure.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int number) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~FileDescriptor();
+
+  [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] bool is_open() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
 
 // Throws the InputError "PATH: cannot VERB: CAUSE", for an error as in errno.
 [[noreturn]] void fail_to(const char* verb, const std::filesystem::path& path, int error);

@@ -77,6 +77,25 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::map<std::string, std::string> environment_variables() {
+  std::map<std::string, std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) {
+    const std::string entry = *each;
+    const size_t equals = entry.find('=');
+    if (equals != std::string::npos)
+      variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  return variables;
+}
+
+fs::path cache_home() {
+  for (const auto& [name, below] : {std::pair("XDG_CACHE_HOME", ""), std::pair("HOME", ".cache")}) {
+    const fs::path folder = environment(name);
+    if (folder.is_absolute()) return folder / below;
+  }
+  return {};
+}
+
 std::vector<int> permitted_cpus() {
   cpu_set_t mask;
   CPU_ZERO(&mask);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,9 @@ namespace trainbench {
 std::string host_name();
 std::string cpu_name();
 std::string environment(const char* name);  // Empty if unset.
+std::map<std::string, std::string> environment_variables();
+// Where this user's cached files go; empty if there is no such folder.
+std::filesystem::path cache_home();
 
 // The CPUs in this process's affinity mask.
 std::vector<int> permitted_cpus();

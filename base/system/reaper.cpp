@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "base/clock.h"
+#include "base/system/host.h"
 
 namespace trainbench {
 namespace {
@@ -30,9 +31,8 @@ std::vector<char*> pointers_to(Strings& texts) {
 
 Strings environment_with(const Fields& additions) {
   Strings entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (!additions.contains(text.substr(0, text.find('=')))) entries.emplace_back(text);
+  for (const auto& [name, value] : environment_variables()) {
+    if (!additions.contains(name)) entries.push_back(name + "=" + value);
   }
   for (const auto& [name, value] : additions) entries.push_back(name + "=" + value.text());
   return entries;

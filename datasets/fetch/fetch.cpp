@@ -12,7 +12,6 @@
 
 #include "base/error.h"
 #include "base/system/files.h"
-#include "datasets/fetch/http.h"
 #include "datasets/inflater.h"
 
 namespace trainbench {

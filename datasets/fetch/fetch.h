@@ -40,4 +40,13 @@ struct FetchOptions {
 void fetch_dataset(const RemoteDataset& dataset, const std::filesystem::path& folder,
                    const FetchOptions& options);
 
+struct Download {
+  std::string contents;
+  std::string failure;        // Empty on success.
+  bool is_transient = false;  // The same request might work later.
+};
+
+// One file, into memory. Throws RunError if libcurl is not installed.
+Download download(const std::string& url, const RemoteFile& file, const FetchOptions& options);
+
 }  // namespace trainbench

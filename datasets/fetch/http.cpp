@@ -1,5 +1,4 @@
-#include "datasets/fetch/http.h"
-
+// Downloads one file into memory, through libcurl.
 #include <curl/curl.h>
 #include <dlfcn.h>
 
@@ -7,6 +6,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "datasets/fetch/fetch.h"
 
 namespace trainbench {
 namespace {

@@ -1,11 +1,11 @@
-#include "datasets/images/cifar.h"
-
+// CIFAR-10's binary format: each record is a label, then 32x32 planes of red, green and blue.
 #include <algorithm>
 #include <array>
 
 #include "base/liveness.h"
 #include "base/system/files.h"
 #include "base/text/text.h"
+#include "datasets/images/formats.h"
 #include "datasets/memory_split.h"
 
 namespace trainbench {
@@ -13,6 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int64_t kMaxCifarBytes = int64_t{1} << 30;
 constexpr int64_t kClasses = 10;
 constexpr int64_t kSide = 32;
 constexpr size_t kArea = kSide * kSide;

@@ -1,11 +1,10 @@
-#include "datasets/images/idx.h"
-
-#include <algorithm>
+// MNIST's file format, and folders laid out like MNIST.
 #include <array>
 #include <cctype>
 
 #include "base/system/files.h"
 #include "base/text/text.h"
+#include "datasets/images/formats.h"
 #include "datasets/inflater.h"
 #include "datasets/memory_split.h"
 
@@ -13,6 +12,8 @@ namespace trainbench {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int64_t kMaxIdxBytes = int64_t{4} << 30;
 
 [[noreturn]] void refuse_other_format(const std::string& name, std::string_view start) {
   if (start.empty()) throw InputError("{}: the file is empty", name);

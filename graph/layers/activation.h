@@ -2,19 +2,10 @@
 // them.
 #pragma once
 
-#include "graph/network.h"
+#include "graph/layers/layers.h"
 #include "graph/ops/conv.h"
 
 namespace trainbench {
-
-Value bias(Network& net, const std::string& name, Value x, Init init);
-Value batch_norm(Network& net, const std::string& name, Value x);
-Value add(Network& net, Value x, Value other);
-Value relu(Network& net, Value x);
-Value max_pool(Network& net, Value x, Window window);
-
-// The batch norms that end residual branches.
-std::vector<Value> residual_norms(const Network& net);
 
 // What is done to one input before the inputs are added.
 struct Scaling {

@@ -1,5 +1,4 @@
-#include "graph/layers/conv.h"
-
+// Convolutions and dense layers.
 #include <cmath>
 #include <utility>
 
@@ -8,7 +7,6 @@
 #include "graph/compiler/forward.h"
 #include "graph/compiler/fusion/forms.h"
 #include "graph/layers/activation.h"
-#include "graph/layers/images.h"
 
 namespace trainbench {
 namespace {

@@ -1,8 +1,8 @@
-#include "graph/layers/dropout.h"
-
+// Dropout.
 #include "base/error.h"
 #include "graph/compiler/backward.h"
 #include "graph/compiler/forward.h"
+#include "graph/layers/layers.h"
 
 namespace trainbench {
 namespace {

@@ -1,9 +1,8 @@
-#include "graph/layers/images.h"
-
+// The input of an image model.
 #include <algorithm>
 
 #include "graph/compiler/forward.h"
-#include "graph/layers/conv.h"
+#include "graph/layers/layers.h"
 
 namespace trainbench {
 namespace {

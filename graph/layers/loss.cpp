@@ -1,8 +1,8 @@
-#include "graph/layers/loss.h"
-
+// The layer that ends a network.
 #include "base/error.h"
 #include "graph/compiler/backward.h"
 #include "graph/compiler/forward.h"
+#include "graph/layers/layers.h"
 
 namespace trainbench {
 namespace {

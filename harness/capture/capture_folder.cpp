@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/system/files.h"
 
 namespace trainbench {
 namespace {
@@ -37,9 +37,9 @@ std::map<int64_t, fs::path> numbered_in(const fs::path& folder, std::string_view
 std::string worker_name(int64_t rank) { return fmt::format("worker_{}", rank); }
 
 void write_captured_step(const fs::path& folder, int rank, int64_t step, const Strings& order,
-                         TensorFile& file) {
-  file.metadata() = {{kCaptureSchemaKey, "1"}, {"order", join(order, ",")}};
-  file.write(folder / worker_name(rank) / fmt::format("step_{:09}.safetensors", step));
+                         Safetensors& file) {
+  file.metadata = {{kCaptureSchemaKey, "1"}, {"order", join(order, ",")}};
+  write_safetensors(folder / worker_name(rank) / fmt::format("step_{:09}.safetensors", step), file);
 }
 
 CaptureIndex index_capture(const fs::path& folder) {
@@ -56,14 +56,13 @@ CapturedStep::CapturedStep(const fs::path& path) {
   const size_t size = fs::file_size(path, error);
   if (error || size == 0)
     throw InputError("{}: cannot read: {}", path.string(), error ? error.message() : "it is empty");
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  void* bytes =
-      descriptor < 0 ? MAP_FAILED : ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  error.assign(errno, std::generic_category());
-  if (descriptor >= 0) ::close(descriptor);
-  if (bytes == MAP_FAILED) throw InputError("{}: cannot read: {}", path.string(), error.message());
-  mapping_.reset(bytes, [size](void* address) { ::munmap(address, size); });
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.is_open()) fail_to("read", path, errno);
+  void* bytes = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (bytes == MAP_FAILED) fail_to("read", path, errno);
+  const std::shared_ptr<void> mapping(bytes, [size](void* address) { ::munmap(address, size); });
   file_ = parse_safetensors(path, {static_cast<const char*>(bytes), size});
+  file_.storage = {mapping};
   // A file that another program wrote has neither key.
   if (file_.metadata.contains(kCaptureSchemaKey) && file_.metadata[kCaptureSchemaKey] != "1") {
     throw InputError("{}: format {} is not one that this release reads (1); upgrade trainbench",

@@ -1,10 +1,8 @@
 // A capture on disk: a folder for each worker, holding a safetensors file for each step.
 #pragma once
 
-#include <memory>
-
+#include "base/formats/safetensors.h"
 #include "base/text/text.h"
-#include "harness/state/tensor_file.h"
 
 namespace trainbench {
 
@@ -12,7 +10,7 @@ std::string worker_name(int64_t rank);
 
 // `order` names the tensors as the step came to them.
 void write_captured_step(const std::filesystem::path& folder, int rank, int64_t step,
-                         const Strings& order, TensorFile& file);
+                         const Strings& order, Safetensors& file);
 
 // The files by step, and then by rank. Empty if there are none.
 using CaptureIndex = std::map<int64_t, std::map<int64_t, std::filesystem::path>>;
@@ -28,7 +26,6 @@ class CapturedStep {
   [[nodiscard]] const StoredTensor* find(const std::string& name) const;
 
  private:
-  std::shared_ptr<void> mapping_;
   Safetensors file_;
   Strings names_;
 };

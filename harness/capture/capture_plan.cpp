@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/system/host.h"
-#include "harness/capture/debugger_config.h"
+#include "harness/capture/settings.h"
 
 namespace trainbench {
 namespace {

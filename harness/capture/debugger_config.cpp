@@ -1,6 +1,6 @@
-#include "harness/capture/debugger_config.h"
-
+// Reads SageMaker Debugger's JSON configuration.
 #include "base/formats/json.h"
+#include "harness/capture/settings.h"
 
 namespace trainbench {
 namespace {

@@ -21,4 +21,19 @@ Strings built_in_collections();
 bool is_foreign_collection(const std::string& name);
 bool is_foreign_parameter(const std::string& name);
 
+struct CaptureConfiguration {
+  struct Entry {
+    std::string name;
+    CaptureParameters parameters;
+  };
+
+  std::string folder;
+  CaptureParameters hook;
+  std::vector<Entry> collections;
+  Strings notes;
+};
+
+// From SageMaker Debugger's JSON. Throws InputError, naming the file and line.
+CaptureConfiguration read_capture_configuration(const std::string& path, bool is_training);
+
 }  // namespace trainbench

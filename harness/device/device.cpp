@@ -1,7 +1,5 @@
 #include "harness/device/device.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/error.h"
@@ -13,7 +11,6 @@
 #include "harness/device/threads.h"
 #include "harness/session/environment.h"
 #include "kernels/cuda/module.h"
-#include "kernels/cuda_loader.h"
 
 namespace trainbench {
 namespace {
@@ -79,8 +76,8 @@ void choose(const DeviceOptions& options, Device& device) {
 
 void open_backend(const DeviceOptions& options, const World& world, Device& device) {
   if (device.is_cuda) {
-    auto* make = reinterpret_cast<MakeCudaBackend*>(cuda_module_symbol(kMakeCudaBackendSymbol));
-    device.backend.reset(make({device.precision, world.local_rank(), [] { liveness().tick(); }}));
+    device.backend =
+        make_cuda_backend({device.precision, world.local_rank(), [] { liveness().tick(); }});
     if (options.cpu_conv && world.is_root())
       print_diagnostic("warning", "--cpu-conv has no effect, since the run is on a GPU");
   } else {
@@ -109,7 +106,7 @@ void describe_choices(const Device& device, const World& world, Record& record) 
   record.workload["ranks"] = world.size();
   record.settings["comm"] = kCommNames.at(static_cast<size_t>(device.comm));
   if (!device.is_cuda) record.settings["threads"] = device.threads;
-  record.environment = communication_settings(environ);
+  record.environment = communication_settings(environment_variables());
 }
 
 void describe_devices(const Device& device, const World& world, const Strings& ids,

@@ -3,10 +3,10 @@
 #include <cstring>
 
 #include "base/clock.h"
+#include "base/formats/safetensors.h"
 #include "base/liveness.h"
 #include "datasets/memory_split.h"
 #include "harness/measure/timing.h"
-#include "harness/state/tensor_file.h"
 #include "results/record/metrics.h"
 
 namespace trainbench {
@@ -102,10 +102,10 @@ void write_predictions(World& world, const RunPlan& plan, Trainer& trainer, int6
   }
   world.run_and_share_errors([&] {
     if (!world.is_root()) return;
-    TensorFile file;
+    Safetensors file;
     file.add("logits", {std::ssize(labels), plan.task.classes}, std::move(logits));
     file.add("labels", {std::ssize(labels)}, std::vector<int64_t>(labels.begin(), labels.end()));
-    file.write(plan.files.predictions);
+    write_safetensors(plan.files.predictions, file);
   });
 }
 

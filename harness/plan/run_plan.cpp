@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "graph/compiler/fusion/fold.h"
+#include "graph/compiler/fusion/fuse.h"
 
 namespace trainbench {
 namespace {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/text/text.h"
 
@@ -17,13 +16,10 @@ bool matches_any(const std::string& name, std::initializer_list<const char*> pat
 
 }  // namespace
 
-Fields communication_settings(const char* const* variables) {
-  std::map<std::string, std::string> sorted;
-  for (; *variables != nullptr; ++variables) {
-    const std::string_view entry = *variables;
-    const size_t equals = entry.find('=');
-    if (equals == std::string_view::npos) continue;
-    const std::string name = lower(entry.substr(0, equals));
+Fields communication_settings(const std::map<std::string, std::string>& variables) {
+  Fields settings;
+  for (const auto& [variable, value] : variables) {
+    const std::string name = lower(variable);
     if (!matches_any(name, {"nccl_*", "fi_*", "ompi_mca_*"}) ||
         // An environment list or a launch agent's arguments can carry anything.
         matches_any(name, {"*key*", "*token*", "*secret*", "*pass*", "*cred*", "*auth*",
@@ -33,10 +29,8 @@ Fields communication_settings(const char* const* variables) {
                      "ompi_mca_shmem_runtime_*", "ompi_mca_plm", "ompi_mca_num_*"})) {
       continue;
     }
-    sorted[std::string(entry.substr(0, equals))] = entry.substr(equals + 1, 500);
+    settings[variable] = value.substr(0, 500);
   }
-  Fields settings;
-  for (const auto& [name, value] : sorted) settings[name] = value;
   return settings;
 }
 

@@ -1,6 +1,5 @@
 #include "harness/session/journal.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -9,21 +8,12 @@
 namespace trainbench {
 namespace {
 
-constexpr const char* kUnfinished = "unfinished";
-
-Record provisional(Record record) {
-  add_fault(record, {kUnfinished, "the run has not ended, or was killed before it could say why"});
-  return record;
+Record provisional(const Record& record) {
+  return failed(record, "unfinished",
+                "the run has not ended, or was killed before it could say why");
 }
 
 }  // namespace
-
-void add_fault(Record& record, const Fault& fault) {
-  record.status =
-      fault.exit_status == exit_status(Verdict::kTimeout) ? Status::kTimeout : Status::kFailed;
-  record.problems.insert(record.problems.begin(),
-                         {fault.code, Severity::kError, fault.message, fault.rank});
-}
 
 void Journal::open(const std::string& destination) {
   const std::scoped_lock lock(mutex_);
@@ -68,12 +58,10 @@ void Journal::save_progress() {
 }
 
 void Journal::record_fault(const Fault& fault) {
-  Record record = snapshot();
-  add_fault(record, fault);
   std::string trouble;
   try {
     if (is_root_) {
-      close(record);
+      close(failed(snapshot(), fault.code, fault.message, fault.rank));
     } else {
       amend_root_record(fault);
     }
@@ -90,21 +78,15 @@ void Journal::amend_root_record(const Fault& fault) const {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(root_path_, ignored)) return;
   Record record = read_records(root_path_).at(0);
-  if (record.problems.empty() || record.problems.front().code != kUnfinished) return;
+  if (!is_unfinished(record)) return;
   record.problems.erase(record.problems.begin());
-  add_fault(record, fault);
-  RecordOutput(root_path_).write(record);
+  RecordOutput(root_path_).write(failed(record, fault.code, fault.message, fault.rank));
 }
 
 void Journal::close(const Record& record) {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
-  try {
-    output_.write(record);
-  } catch (const InputError& error) {
-    print_output(to_json_text(record, -1) + "\n", stderr);
-    throw RunError("record_not_written", "{}; the record is printed above", error.what());
-  }
+  output_.write_or_print(record);
 }
 
 }  // namespace trainbench

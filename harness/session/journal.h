@@ -40,7 +40,4 @@ class Journal {
   std::string root_path_;
 };
 
-// Marks `record` as ended by `fault`.
-void add_fault(Record& record, const Fault& fault);
-
 }  // namespace trainbench

@@ -14,17 +14,14 @@ namespace {
 
 // Enough to show a pattern, and few enough that 512 ranks leave a small record.
 constexpr int kProblemsOfOneCode = 8;
-constexpr const char* kBadInput = "bad_input";
 
 Fault fault_of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
-  } catch (const InputError& bad) {
-    return {kBadInput, bad.what(), std::nullopt, exit_status(Verdict::kError)};
-  } catch (const RunError& broken) {
-    return {broken.code(), broken.what()};
-  } catch (const std::exception& other) {
-    return {"internal_error", other.what()};
+  } catch (const std::exception& cause) {
+    Fault fault{code_of(cause), cause.what()};
+    if (fault.code == kBadInput) fault.exit_status = exit_status(Verdict::kError);
+    return fault;
   }
 }
 
@@ -113,9 +110,10 @@ std::optional<Record> supervise(const SessionOptions& options, Record initial,
   }
   if (!is_root) return std::nullopt;
   Record record = conclude(journal.snapshot(), options.strict);
-  if (error) add_fault(record, fault_of(error));
+  const Fault fault = error ? fault_of(error) : Fault();
+  if (error) record = failed(record, fault.code, fault.message);
   journal.close(record);
-  if (error && !(options.keeps_run_errors && fault_of(error).code != kBadInput))
+  if (error && (!options.keeps_run_errors || fault.code == kBadInput))
     std::rethrow_exception(error);
   return record;
 }

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/liveness.h"
+#include "base/statistics.h"
 #include "base/text/console.h"
 
 namespace trainbench {
@@ -84,8 +85,7 @@ void Checkpoints::require_same_run(const Safetensors& file) const {
 
 Checkpoints::Stored Checkpoints::read() const {
   const std::string name = path_.string();
-  const std::string contents = read_safetensors(path_);
-  Safetensors file = parse_safetensors(name, contents);
+  Safetensors file = read_safetensors(path_);
   if (!file.metadata.contains(kSchemaKey))
     throw InputError("{}: not a checkpoint; a weights file goes with --weights", name);
   if (file.metadata[kSchemaKey] != "1") {
@@ -138,14 +138,14 @@ void Checkpoints::window_closes(const LoopState& loop) {
 
 bool Checkpoints::write(const ModelMemory& memory, const Progress& progress,
                         const StepStart& start) const {
-  TensorFile file;
+  Safetensors file;
   {
     StoredWeights stored{memory.weights(), progress.earlier_batches + progress.steps};
     stored.weights.statistics = start.statistics;
     if (!std::isfinite(progress.epoch.loss_sum) || !all_finite(stored.weights.trained) ||
         !all_finite(start.statistics))
       return false;
-    add_state_dict(file, plan_.layout, stored);
+    file = state_dict(plan_.layout, stored);
   }
   for (const Moment& moment : moments_of(plan_.recipe.optimizer)) {
     const std::vector<float> flat = memory.read(moment.region);
@@ -155,18 +155,18 @@ bool Checkpoints::write(const ModelMemory& memory, const Progress& progress,
         file.add(moment.name_for(parameter), parameter.dims, parameter.load(flat));
     }
   }
-  auto& metadata = file.metadata();
-  metadata.emplace(kSchemaKey, "1");
-  metadata[kChecksumKey] = checksum_of(file.contents());
+  file.metadata.emplace(kSchemaKey, "1");
+  file.metadata[kChecksumKey] = checksum_of(file);
   for (const auto& [name, value] : identity_)
-    metadata[std::string(kRunPrefix) + name] = value.text();
-  for_each_number(progress, start.state,
-                  [&](const char* key, auto number) { metadata[key] = fmt::format("{}", number); });
+    file.metadata[std::string(kRunPrefix) + name] = value.text();
+  for_each_number(progress, start.state, [&](const char* key, auto number) {
+    file.metadata[key] = fmt::format("{}", number);
+  });
 
   const fs::path whole = scratch_beside(path_) / path_.filename();
   try {
     fs::create_directories(whole.parent_path());
-    file.write(whole);
+    write_safetensors(whole, file);
     fs::rename(whole, path_);
     std::error_code ignored;
     fs::remove(whole.parent_path(), ignored);

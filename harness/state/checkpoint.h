@@ -50,4 +50,9 @@ class Checkpoints final : public LoopListener {
   std::optional<Stored> stored_;
 };
 
+// Writes a last checkpoint when the watchdog is about to end the job. It is for rank 0, and needs
+// no collective, since the other ranks have the same weights.
+std::unique_ptr<LoopListener> emergency_checkpoint(const Checkpoints& checkpoints,
+                                                   const Steps& steps);
+
 }  // namespace trainbench

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/statistics.h"
 
 namespace trainbench {
 namespace {
@@ -46,11 +47,6 @@ std::vector<Moment> moments_of(const Optimizer& optimizer) {
   return moments;
 }
 
-StoredWeights load_weights(const std::filesystem::path& path, const ParameterLayout& layout) {
-  const std::string contents = read_safetensors(path);
-  return read_state_dict(path, parse_safetensors(path, contents), layout);
-}
-
 StoredWeights read_state_dict(const std::string& file_name, const Safetensors& file,
                               const ParameterLayout& layout) {
   StoredWeights stored{Weights(layout)};
@@ -85,21 +81,16 @@ std::vector<float> read_moment(const std::string& file_name, const Safetensors& 
   return flat;
 }
 
-void add_state_dict(TensorFile& file, const ParameterLayout& layout, const StoredWeights& stored) {
-  file.metadata()["format"] = "pt";
+Safetensors state_dict(const ParameterLayout& layout, const StoredWeights& stored) {
+  Safetensors file;
+  file.metadata["format"] = "pt";
   for (const Parameter& parameter : layout.parameters()) {
     file.add(parameter.name, parameter.dims, parameter.load(stored.weights.buffer_of(parameter)));
     if (parameter.role != Role::kRunningMean) continue;
     const std::string module = parameter.name.substr(0, parameter.name.rfind('.') + 1);
     file.add(module + std::string(kCounter), {}, std::vector{stored.batches_tracked});
   }
-}
-
-void save_weights(const std::filesystem::path& path, const ParameterLayout& layout,
-                  const StoredWeights& stored) {
-  TensorFile file;
-  add_state_dict(file, layout, stored);
-  file.write(path);
+  return file;
 }
 
 }  // namespace trainbench

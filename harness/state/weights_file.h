@@ -1,11 +1,9 @@
 // Weights as safetensors files, with the names and layouts of PyTorch's state_dict.
 #pragma once
 
-#include <filesystem>
-
+#include "base/formats/safetensors.h"
 #include "graph/parameters.h"
 #include "graph/program.h"
-#include "harness/state/tensor_file.h"
 
 namespace trainbench {
 
@@ -27,14 +25,11 @@ struct Moment {
 std::vector<Moment> moments_of(const Optimizer& optimizer);
 
 // These throw InputError for a tensor that is missing, unknown, misshapen or not finite.
-StoredWeights load_weights(const std::filesystem::path& path, const ParameterLayout& layout);
 StoredWeights read_state_dict(const std::string& file_name, const Safetensors& file,
                               const ParameterLayout& layout);
 std::vector<float> read_moment(const std::string& file_name, const Safetensors& file,
                                const ParameterLayout& layout, const Moment& moment);
 
-void add_state_dict(TensorFile& file, const ParameterLayout& layout, const StoredWeights& stored);
-void save_weights(const std::filesystem::path& path, const ParameterLayout& layout,
-                  const StoredWeights& stored);
+Safetensors state_dict(const ParameterLayout& layout, const StoredWeights& stored);
 
 }  // namespace trainbench

@@ -1,9 +1,9 @@
 #include "harness/step/model_memory.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/digest.h"
+#include "base/statistics.h"
 #include "kernels/reference/numbers.h"
 
 namespace trainbench {
@@ -109,8 +109,7 @@ std::optional<uint32_t> ModelMemory::weights_digest() const {
     piece.resize(std::min(kPiece, layout_.trained_elements() - done));
     backend_.read(std::as_writable_bytes(std::span(piece)),
                   address(Region::kWeights) + (done * size_of(DataType::kF32)));
-    if (!std::ranges::all_of(piece, [](float weight) { return std::isfinite(weight); }))
-      return std::nullopt;
+    if (!all_finite(piece)) return std::nullopt;
     sum = digest(piece, sum);
   }
   return sum;

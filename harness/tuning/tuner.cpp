@@ -9,9 +9,8 @@
 #include "base/system/files.h"
 #include "base/text/console.h"
 #include "graph/compiler/fusion/fallback.h"
-#include "graph/layers/activation.h"
+#include "graph/layers/layers.h"
 #include "harness/step/trainer.h"
-#include "harness/tuning/form_probe.h"
 #include "harness/tuning/tuning_cache.h"
 
 namespace trainbench {

@@ -19,6 +19,12 @@ Dataset trial_data(const Network& network, int64_t batch);
 // agree. Damping each residual branch removes that.
 Weights well_conditioned_weights(const Network& network, const ParameterLayout& layout);
 
+// Finds the fused forms that a device lacks or gets wrong, by binding each fused op alone.
+// Only tuning checks results. With `insists`, throws RunError if a form is wrong, or if the device
+// has none of those that the schedule's level adds.
+Fallbacks probe_fused_forms(Backend& backend, const Network& network, const ParameterLayout& layout,
+                            CompileOptions options, Tuning tuning, bool insists);
+
 // Times each candidate schedule on this rank alone. The first is the plain path, which the
 // others must agree with. Forms that the device lacks or gets wrong fall back layer by layer, and
 // the result lists those of every candidate. The best is then tried with a side stream. With

@@ -27,42 +27,30 @@ std::string to_text(const TunedChoices& choices, const std::string& key) {
 
 TunedChoices parse_choices(const std::string& name, const std::string& text,
                            const std::string& key) {
-  const JsonFile file(name, text);
-  const Json& root = file.root();
-  const auto text_at = [&](const char* member) {
-    return file.text(file.member(root, member), member);
-  };
-  if (text_at("schema") != std::to_string(kCacheSchema))
-    file.fail(root, "another release wrote it");
-  TunedChoices choices{{.side_stream = text_at("side_stream") == "true"}};
-  for (const Fusion fusion : {Fusion::kUnfused, Fusion::kKernels, Fusion::kSums, Fusion::kFull}) {
-    if (text_at("fusion") == trainbench::name(fusion)) choices.schedule.fusion = fusion;
-  }
-  for (const auto& [form, why] : file.object(file.member(root, "fallbacks"), "fallbacks")) {
-    choices.schedule.fallbacks[form] = file.text(why, "a reason");
-  }
-  for (const auto& [convolution, engine] : file.object(file.member(root, "engines"), "engines")) {
-    choices.engines.engines[convolution] = file.text(engine, "an engine");
-  }
-  for (const Json& line : file.array(file.member(root, "rejected"), "rejected")) {
-    choices.engines.rejected.push_back(file.text(line, "a rejection"));
-  }
-  for (const Json& engine : file.array(file.member(root, "faulty"), "faulty")) {
-    choices.engines.faulty.insert(file.text(engine, "an engine"));
+  TunedChoices choices;
+  try {
+    const auto json = nlohmann::json::parse(text);
+    if (json.at("schema") != kCacheSchema) throw InputError("{}: another release wrote it", name);
+    for (const Fusion fusion : {Fusion::kUnfused, Fusion::kKernels, Fusion::kSums, Fusion::kFull}) {
+      if (json.at("fusion") == std::string(trainbench::name(fusion)))
+        choices.schedule.fusion = fusion;
+    }
+    json.at("side_stream").get_to(choices.schedule.side_stream);
+    json.at("fallbacks").get_to(choices.schedule.fallbacks);
+    choices.engines = {json.at("engines"), json.at("rejected"), json.at("faulty")};
+  } catch (const nlohmann::json::exception&) {
+    throw InputError("{}: it is damaged", name);
   }
   // Writing it out again checks the key and the checksum at once.
-  if (to_text(choices, key) != text) file.fail(root, "it does not match its checksum or this run");
+  if (to_text(choices, key) != text)
+    throw InputError("{}: it does not match its checksum or this run", name);
   return choices;
 }
 
 std::filesystem::path tuning_cache_path(std::string folder, const std::string& key) {
   if (folder.empty()) folder = environment("TRAINBENCH_TUNING_CACHE");
-  if (folder.empty()) {
-    std::string cache = environment("XDG_CACHE_HOME");
-    if (cache.empty() && !environment("HOME").empty()) cache = environment("HOME") + "/.cache";
-    folder = cache.empty() ? "off" : cache + "/trainbench/tuning";
-  }
-  if (folder == "off") return {};
+  if (folder.empty() && !cache_home().empty()) folder = cache_home() / "trainbench/tuning";
+  if (folder.empty() || folder == "off") return {};
   return std::filesystem::path(folder) / fmt::format("{:08x}.json", digest(key));
 }
 

@@ -8,13 +8,7 @@
 
 #include "base/random.h"
 #include "graph/compiler/cost.h"
-#include "graph/compiler/fusion/fold.h"
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/concat.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/dropout.h"
-#include "graph/layers/loss.h"
+#include "graph/compiler/fusion/fuse.h"
 #include "kernels/reference/numbers.h"
 
 namespace trainbench::reference {

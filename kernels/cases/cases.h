@@ -8,7 +8,7 @@
 #include <string>
 
 #include "graph/compiler/compile.h"
-#include "graph/layers/images.h"
+#include "graph/layers/layers.h"
 #include "kernels/reference/run.h"
 
 namespace trainbench::reference {

@@ -14,7 +14,6 @@
 namespace trainbench {
 namespace {
 
-// Work runs as it is queued, so there is nothing to wait for, capture or fork.
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
@@ -61,15 +60,16 @@ class CpuBackend final : public Backend {
     std::vector<Launch> launches;
     launches.reserve(binding.program.ops.size());
     for (const Op& op : binding.program.ops) {
-      launches.push_back(cpu::bind_op(binding, op, conv_, workers_));
+      cpu::Context context{binding, DataType::kF32, conv_, workers_};
+      for (const TensorId id : operands(op)) {
+        if (binding.type(id) == DataType::kF16) cpu::refuse(name(op));
+        if (binding.type(id) == DataType::kBf16) context.type = DataType::kBf16;
+      }
+      launches.push_back(
+          std::visit([&](const auto& each) { return cpu::bind(context, each); }, op));
     }
     return launches;
   }
-  Launch capture(Launch step) override { return step; }
-  void synchronize() override {}
-  void pace() override {}
-  void* fork_communication() override { return nullptr; }
-  void join_communication() override {}
 
   void mark(Phase phase) override {
     const double previous = std::exchange(last_mark_, now_seconds());

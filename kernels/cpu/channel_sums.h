@@ -3,7 +3,6 @@
 
 #include <cstring>
 
-#include "kernels/cpu/range.h"
 #include "kernels/cpu/workers.h"
 
 namespace trainbench::cpu {
@@ -23,7 +22,7 @@ struct RowScratch {
 };
 
 template <typename Args>
-using SumKernel = void (*)(const Args&, Range, const RowScratch&);
+using SumKernel = void (*)(Args, Range, const RowScratch&);
 
 // Runs a kernel that keeps sums by channel, each part in its own scratch, and adds them up.
 class ChannelSums {
@@ -39,9 +38,9 @@ class ChannelSums {
 
   template <typename Args>
   void run(SumKernel<Args> kernel, const Args& args) const {
-    workers_.split(parts_, shape_.pixels(), [&](int part, int64_t begin, int64_t end) {
+    workers_.split(parts_, shape_.pixels(), [&](int part, Range pixels) {
       std::memset(scratch(part).totals, 0, part_bytes_);
-      kernel(args, {begin, end}, scratch(part));
+      kernel(args, pixels, scratch(part));
     });
   }
 

@@ -1,29 +1,28 @@
-// What the SIMD kernels over rows of channels share. Highway includes this once for each
-// instruction set.
-#if defined(TRAINBENCH_CPU_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef TRAINBENCH_CPU_ROWS_INL_H
-#undef TRAINBENCH_CPU_ROWS_INL_H
-#else
-#define TRAINBENCH_CPU_ROWS_INL_H
-#endif
-
+// What the SIMD kernels over rows of channels share.
 #include <cstring>
 
 #include "kernels/cpu/ops/context.h"
 #include "kernels/cpu/simd-inl.h"
 
-// Defines bind() for an op as the `binder` of the best instruction set that this CPU has.
+// Defines bind() for an op as the `binder` of the best instruction set that this CPU has. Only the
+// last of Highway's passes over a file has seen every set's.
+#undef TRAINBENCH_DISPATCH
+#if HWY_ONCE
 #define TRAINBENCH_DISPATCH(Name, binder)               \
+  namespace trainbench::cpu {                           \
   HWY_EXPORT(binder);                                   \
   Launch bind(const Context& context, const Name& op) { \
     return HWY_DYNAMIC_DISPATCH(binder)(context, op);   \
+  }                                                     \
   }
+#else
+#define TRAINBENCH_DISPATCH(Name, binder)
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace trainbench::cpu::HWY_NAMESPACE {
 
 // T is the type of the activations, and D is a vector whose lanes divide their channels.
-// Kernels copy their arguments, or every byte they store could alias them and force a reload.
 template <typename T, typename D>
 struct Rows {
   using Type = T;
@@ -84,5 +83,3 @@ auto with_rows(const Context& context, int64_t width, Pick pick) {
 
 }  // namespace trainbench::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

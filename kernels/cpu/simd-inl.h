@@ -1,11 +1,8 @@
-// Vector loads and stores of fp32 and bf16. Highway includes this once for each instruction set.
-#if defined(TRAINBENCH_CPU_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef TRAINBENCH_CPU_SIMD_INL_H
-#undef TRAINBENCH_CPU_SIMD_INL_H
-#else
-#define TRAINBENCH_CPU_SIMD_INL_H
-#endif
-
+// Vector loads and stores of fp32 and bf16.
+//
+// A source file includes this once. Highway then includes that file, which the build names in
+// HWY_TARGET_INCLUDE, again for each instruction set. So the -inl.h headers have no guard.
+#include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 #include "kernels/cpu/bfloat16.h"
@@ -47,5 +44,3 @@ HWY_INLINE void store(hn::Vec<D> value, D d, BFloat16* to) {
 
 }  // namespace trainbench::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

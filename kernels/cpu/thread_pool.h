@@ -16,8 +16,6 @@ class ThreadPool {
   using Work = void (*)(const void* context, int64_t task, int thread);
 
   ThreadPool(int threads, Threads kind);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   [[nodiscard]] int threads() const { return static_cast<int>(queues_.size()); }

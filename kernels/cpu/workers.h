@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kernels/backend.h"
+#include "kernels/cpu/range.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace trainbench::cpu {
@@ -40,12 +41,12 @@ class Workers {
     return elements < kParallelElements ? 1 : threads();
   }
 
-  // Calls work(part, begin, end) for each of `parts` even slices of [0, count). The cuts are
+  // Calls work(part, slice) for each of `parts` even slices of [0, count). The cuts are
   // fixed, so sums over the parts are reproducible.
   template <typename Work>
   void split(int parts, int64_t count, const Work& work) {
     for_tasks(parts, [&](int64_t part, int) {
-      work(static_cast<int>(part), count * part / parts, count * (part + 1) / parts);
+      work(static_cast<int>(part), Range{count * part / parts, count * (part + 1) / parts});
     });
   }
 

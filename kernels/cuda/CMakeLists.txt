@@ -6,7 +6,7 @@ target_include_directories(tb_cuda_plans SYSTEM PUBLIC
 
 # The host code is compiled once, for the real module and for the emulated one in tests/.
 add_library(tb_cuda_host OBJECT
-  backend.cpp ops/context.cpp ops/conv.cpp selection.cpp staging.cpp walks.cpp
+  backend.cpp ops/conv.cpp selection.cpp staging.cpp walks.cpp
   cudnn/convolutions.cpp cudnn/engine_tuner.cpp cudnn/spot_check.cpp
   ${PROJECT_SOURCE_DIR}/distributed/nccl_communicator.cpp)
 set_target_properties(tb_cuda_host PROPERTIES UNITY_BUILD ON)

@@ -1,5 +1,6 @@
 // The CUDA back end: streams, memory, graph capture and clocks.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
@@ -21,6 +22,18 @@ void annotate([[maybe_unused]] const char* label) {
 #ifdef NVTX_VERSION
   static_cast<void>(label != nullptr ? nvtxRangePushA(label) : nvtxRangePop());
 #endif
+}
+
+Launch bind_op(const Context& context, const Op& op) {
+  // The kernels, like cuDNN's, index within a tensor in 32 bits.
+  for (const TensorId id : accesses(op).writes) {
+    if (std::holds_alternative<Zero>(op) ||
+        context.b.shape(id).elements() <= std::numeric_limits<int32_t>::max())
+      continue;
+    throw InputError("a tensor of {} elements is past a GPU's limit of 2^31; lower --batch-size",
+                     context.b.shape(id).elements());
+  }
+  return std::visit([&](const auto& each) { return bind(context, each); }, op);
 }
 
 class CudaBackend final : public Backend {
@@ -49,7 +62,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] int64_t free_bytes() const override {
     size_t free = 0;
     size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+    TRAINBENCH_CUDA(cudaMemGetInfo, &free, &total);
     return static_cast<int64_t>(free);
   }
   // What is held now: a run keeps all that it allocates, and the tuner's trials are no part of it.
@@ -57,7 +70,7 @@ class CudaBackend final : public Backend {
 
   Buffer allocate(int64_t bytes) override {
     DeviceMemory memory = make_device_memory(bytes);
-    check(cudaMemsetAsync(memory.get(), 0, bytes, compute_.get()), "cudaMemsetAsync");
+    TRAINBENCH_CUDA(cudaMemsetAsync, memory.get(), 0, bytes, compute_.get());
     allocated_bytes_ += bytes;
     return {static_cast<std::byte*>(memory.release()), [this, bytes](std::byte* address) {
               static_cast<void>(cudaStreamSynchronize(compute_.get()));
@@ -66,13 +79,13 @@ class CudaBackend final : public Backend {
             }};
   }
   void write(void* device, std::span<const std::byte> host) override {
-    check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyHostToDevice, compute_.get()),
-          "cudaMemcpyAsync");
+    TRAINBENCH_CUDA(cudaMemcpyAsync, device, host.data(), host.size(), cudaMemcpyHostToDevice,
+                    compute_.get());
     synchronize();
   }
   void read(std::span<std::byte> host, const void* device) override {
-    check(cudaMemcpyAsync(host.data(), device, host.size(), cudaMemcpyDeviceToHost, compute_.get()),
-          "cudaMemcpyAsync");
+    TRAINBENCH_CUDA(cudaMemcpyAsync, host.data(), device, host.size(), cudaMemcpyDeviceToHost,
+                    compute_.get());
     synchronize();
   }
   void stage(void* device, int64_t bytes, const std::function<void(std::byte*)>& fill) override {
@@ -90,8 +103,7 @@ class CudaBackend final : public Backend {
   Launch capture(Launch step) override {
     synchronize();
     // Thread-local, so that NCCL's and the watchdog's threads may go on calling CUDA.
-    check(cudaStreamBeginCapture(compute_.get(), cudaStreamCaptureModeThreadLocal),
-          "cudaStreamBeginCapture");
+    TRAINBENCH_CUDA(cudaStreamBeginCapture, compute_.get(), cudaStreamCaptureModeThreadLocal);
     cudaGraph_t graph = nullptr;
     try {
       step();
@@ -99,25 +111,23 @@ class CudaBackend final : public Backend {
       if (cudaStreamEndCapture(compute_.get(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
     }
-    check(cudaStreamEndCapture(compute_.get(), &graph), "cudaStreamEndCapture");
+    TRAINBENCH_CUDA(cudaStreamEndCapture, compute_.get(), &graph);
     const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
     cudaGraphExec_t instance = nullptr;
-    check(cudaGraphInstantiateWithFlags(&instance, graph, cudaGraphInstantiateFlagUseNodePriority),
-          "cudaGraphInstantiateWithFlags");
+    TRAINBENCH_CUDA(cudaGraphInstantiateWithFlags, &instance, graph,
+                    cudaGraphInstantiateFlagUseNodePriority);
     const std::shared_ptr<CUgraphExec_st> executable(instance, Destroyer<cudaGraphExecDestroy>());
     return [executable, stream = compute_.get()] {
-      check(cudaGraphLaunch(executable.get(), stream), "cudaGraphLaunch");
+      TRAINBENCH_CUDA(cudaGraphLaunch, executable.get(), stream);
     };
   }
 
   // Every other stream rejoins this one within the step that forked it.
-  void synchronize() override {
-    check(cudaStreamSynchronize(compute_.get()), "cudaStreamSynchronize");
-  }
+  void synchronize() override { TRAINBENCH_CUDA(cudaStreamSynchronize, compute_.get()); }
 
   void pace() override {
-    check(cudaEventRecord(this_step_.get(), compute_.get()), "cudaEventRecord");
-    check(cudaEventSynchronize(previous_step_.get()), "cudaEventSynchronize");
+    TRAINBENCH_CUDA(cudaEventRecord, this_step_.get(), compute_.get());
+    TRAINBENCH_CUDA(cudaEventSynchronize, previous_step_.get());
     std::swap(this_step_, previous_step_);
   }
 
@@ -148,17 +158,16 @@ class CudaBackend final : public Backend {
       // Side work starts when the compute stream reaches it, not when it is queued.
       if (label != nullptr) order_after(stream, compute_.get(), bucket_ready_);
     }
-    check(cudaEventRecord(stamps_.emplace_back(make_event(cudaEventDefault)).get(), stream),
-          "cudaEventRecord");
+    TRAINBENCH_CUDA(cudaEventRecord, stamps_.emplace_back(make_event(cudaEventDefault)).get(),
+                    stream);
   }
   std::vector<double> take_stamps() override {
     const std::vector<Event> stamps = std::exchange(stamps_, {});
     std::vector<double> seconds;
     for (const Event& stamp : stamps) {
       float milliseconds = 0;
-      check(cudaEventSynchronize(stamp.get()), "cudaEventSynchronize");
-      check(cudaEventElapsedTime(&milliseconds, stamps.front().get(), stamp.get()),
-            "cudaEventElapsedTime");
+      TRAINBENCH_CUDA(cudaEventSynchronize, stamp.get());
+      TRAINBENCH_CUDA(cudaEventElapsedTime, &milliseconds, stamps.front().get(), stamp.get());
       seconds.push_back(1e-3 * milliseconds);
     }
     return seconds;

@@ -1,4 +1,4 @@
-// The entry point of the CUDA module, which is loaded at run time so that the program starts on
+// The way into the CUDA module, which is loaded at run time so that the program starts on
 // hosts with no NVIDIA library.
 #pragma once
 
@@ -12,8 +12,14 @@ struct CudaOptions {
   std::function<void()> on_progress;  // Called for each plan built or timed.
 };
 
-// The caller owns the result. Throws RunError, with the remedy, if the GPU stack is unusable.
-using MakeCudaBackend = Backend*(const CudaOptions& options);
-constexpr const char* kMakeCudaBackendSymbol = "trainbench_make_cuda_backend";
+bool has_nvidia_driver();
+constexpr const char* kNoDriver =
+    "no NVIDIA driver was found; install one, give the container the GPUs (docker run --gpus all), "
+    "or pass --device cpu";
+
+// A symbol of the module, which is loaded on first use and never unloaded. Throws RunError.
+void* cuda_module_symbol(const char* name);
+// Throws RunError, with the remedy, if the GPU stack is unusable.
+std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options);
 
 }  // namespace trainbench

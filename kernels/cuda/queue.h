@@ -26,5 +26,7 @@ constexpr int64_t kMaxSummedChannels = 1 << 20;
 
 // Throws, naming `call`. Defined with the other error handling, which needs C++20.
 void check(cudaError_t status, const char* call);
+// Calls a function of the runtime or of cuDNN, and throws under its name if it fails.
+#define TRAINBENCH_CUDA(function, ...) check(function(__VA_ARGS__), #function)
 
 }  // namespace trainbench::cuda

@@ -54,25 +54,24 @@ void check(cudnnStatus_t status, const char* call) {
 Stream make_stream(int urgency) {
   int least = 0;
   int greatest = 0;  // Lower numbers are more urgent.
-  check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
+  TRAINBENCH_CUDA(cudaDeviceGetStreamPriorityRange, &least, &greatest);
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
-                                     std::max(least - urgency, greatest)),
-        "cudaStreamCreateWithPriority");
+  TRAINBENCH_CUDA(cudaStreamCreateWithPriority, &stream, cudaStreamNonBlocking,
+                  std::max(least - urgency, greatest));
   return Stream(stream);
 }
 
 Event make_event(unsigned flags) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, flags), "cudaEventCreateWithFlags");
+  TRAINBENCH_CUDA(cudaEventCreateWithFlags, &event, flags);
   return Event(event);
 }
 
 Cudnn make_cudnn(cudaStream_t stream) {
   cudnnHandle_t handle = nullptr;
-  check(cudnnCreate(&handle), "cudnnCreate");
+  TRAINBENCH_CUDA(cudnnCreate, &handle);
   Cudnn owned(handle);
-  check(cudnnSetStream(handle, stream), "cudnnSetStream");
+  TRAINBENCH_CUDA(cudnnSetStream, handle, stream);
   return owned;
 }
 
@@ -89,13 +88,13 @@ DeviceMemory make_device_memory(int64_t bytes) {
 
 PinnedMemory make_pinned_memory(int64_t bytes) {
   void* memory = nullptr;
-  check(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "cudaHostAlloc");
+  TRAINBENCH_CUDA(cudaHostAlloc, &memory, bytes, cudaHostAllocDefault);
   return PinnedMemory(memory);
 }
 
 void order_after(cudaStream_t waiter, cudaStream_t source, const Event& event) {
-  check(cudaEventRecord(event.get(), source), "cudaEventRecord");
-  check(cudaStreamWaitEvent(waiter, event.get(), cudaEventWaitDefault), "cudaStreamWaitEvent");
+  TRAINBENCH_CUDA(cudaEventRecord, event.get(), source);
+  TRAINBENCH_CUDA(cudaStreamWaitEvent, waiter, event.get(), cudaEventWaitDefault);
 }
 
 }  // namespace trainbench::cuda

@@ -28,11 +28,7 @@ std::string uuid_text(const cudaUUID_t& uuid) {
 }
 
 void require_driver(int driver) {
-  if (driver == 0) {
-    throw RunError("no_driver",
-                   "no NVIDIA driver was found; install one, give the container the GPUs "
-                   "(docker run --gpus all), or pass --device cpu");
-  }
+  if (driver == 0) throw RunError("no_driver", "{}", kNoDriver);
   constexpr int kMajor = CUDART_VERSION / 1000;
   if (driver / 1000 >= kMajor) return;
   throw RunError(
@@ -75,7 +71,7 @@ void require_support(const cudaDeviceProp& device, int runtime, size_t cudnn, Pr
 SelectedDevice select_device(const CudaOptions& options) {
   // Asked first, since it alone tells no driver from an old one.
   int driver = 0;
-  check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  TRAINBENCH_CUDA(cudaDriverGetVersion, &driver);
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaErrorStubLibrary) require_driver(driver);
@@ -83,12 +79,12 @@ SelectedDevice select_device(const CudaOptions& options) {
 
   const int index = options.local_rank % count;
   cudaDeviceProp device{};
-  check(cudaGetDeviceProperties(&device, index), "cudaGetDeviceProperties");
+  TRAINBENCH_CUDA(cudaGetDeviceProperties, &device, index);
   int runtime = 0;
-  check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
+  TRAINBENCH_CUDA(cudaRuntimeGetVersion, &runtime);
   require_support(device, runtime, cudnnGetVersion(), options.precision);
   require_cudnn_dependencies();
-  check(cudaSetDevice(index), "cudaSetDevice");
+  TRAINBENCH_CUDA(cudaSetDevice, index);
   int nccl = 0;
   if (ncclGetVersion(&nccl) != ncclSuccess) throw RunError("nccl_error", "ncclGetVersion failed");
   return {{device.name,

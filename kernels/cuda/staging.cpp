@@ -8,26 +8,25 @@ void Staging::stage(void* device, int64_t bytes, const std::function<void(std::b
   // All at once, so that no allocation is left for a timed step.
   for (Slot& each : slots_) {
     if (each.bytes >= bytes) continue;
-    check(cudaEventSynchronize(each.consumed.get()), "cudaEventSynchronize");
+    TRAINBENCH_CUDA(cudaEventSynchronize, each.consumed.get());
     each.host = make_pinned_memory(bytes);
     each.landing = make_device_memory(bytes);
     each.bytes = bytes;
   }
   const Slot& slot = slots_.at(next_++ % slots_.size());
-  check(cudaEventSynchronize(slot.consumed.get()), "cudaEventSynchronize");
+  TRAINBENCH_CUDA(cudaEventSynchronize, slot.consumed.get());
   fill(static_cast<std::byte*>(slot.host.get()));
   if (bytes < kOverlappedBytes) {
-    check(cudaMemcpyAsync(device, slot.host.get(), bytes, cudaMemcpyHostToDevice, compute_),
-          "cudaMemcpyAsync");
+    TRAINBENCH_CUDA(cudaMemcpyAsync, device, slot.host.get(), bytes, cudaMemcpyHostToDevice,
+                    compute_);
   } else {
-    check(cudaMemcpyAsync(slot.landing.get(), slot.host.get(), bytes, cudaMemcpyHostToDevice,
-                          copy_.get()),
-          "cudaMemcpyAsync");
+    TRAINBENCH_CUDA(cudaMemcpyAsync, slot.landing.get(), slot.host.get(), bytes,
+                    cudaMemcpyHostToDevice, copy_.get());
     order_after(compute_, copy_.get(), landed_);
-    check(cudaMemcpyAsync(device, slot.landing.get(), bytes, cudaMemcpyDeviceToDevice, compute_),
-          "cudaMemcpyAsync");
+    TRAINBENCH_CUDA(cudaMemcpyAsync, device, slot.landing.get(), bytes, cudaMemcpyDeviceToDevice,
+                    compute_);
   }
-  check(cudaEventRecord(slot.consumed.get(), compute_), "cudaEventRecord");
+  TRAINBENCH_CUDA(cudaEventRecord, slot.consumed.get(), compute_);
 }
 
 }  // namespace trainbench::cuda

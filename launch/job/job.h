@@ -35,9 +35,6 @@ struct JobState {
 // A failure is a RunError. The last four methods must work even if submit() failed.
 class Platform {
  public:
-  Platform() = default;
-  Platform(const Platform&) = delete;
-  Platform& operator=(const Platform&) = delete;
   virtual ~Platform() = default;
 
   // What a user would submit by hand.

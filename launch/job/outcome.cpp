@@ -1,20 +1,8 @@
 #include "launch/job/outcome.h"
 
-#include "base/error.h"
+#include <fmt/core.h>
 
 namespace trainbench {
-
-Record failed(Record record, std::string code, std::string message) {
-  record.status = code == "timeout" ? Status::kTimeout : Status::kFailed;
-  record.problems.insert(record.problems.begin(),
-                         {.code = std::move(code), .message = std::move(message)});
-  return record;
-}
-
-std::string code_of(const std::exception& error) {
-  if (const auto* failure = dynamic_cast<const RunError*>(&error)) return failure->code();
-  return dynamic_cast<const InputError*>(&error) != nullptr ? "bad_input" : "internal_error";
-}
 
 std::string outcome_of(const Record& record, const std::vector<MetricChoice>& chosen) {
   if (soundness(record) != Verdict::kPass) return why_unsound(record);
@@ -23,10 +11,6 @@ std::string outcome_of(const Record& record, const std::vector<MetricChoice>& ch
     if (value != nullptr) return fmt::format("{} {}", metric.name, show_number(*value));
   }
   return "done";
-}
-
-bool is_unfinished(const Record& record) {
-  return !record.problems.empty() && record.problems.front().code == "unfinished";
 }
 
 void require_size(Record& record, int nodes, std::optional<int> ranks_per_node) {

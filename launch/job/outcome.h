@@ -8,17 +8,8 @@
 
 namespace trainbench {
 
-// Marks `record` as ended by this cause, which goes before its other problems.
-Record failed(Record record, std::string code, std::string message);
-
-// The problem code for an exception: "bad_input", a RunError's own, or "internal_error".
-std::string code_of(const std::exception& error);
-
 // For a progress line: why the run is unsound, or else the value of its first judged metric.
 std::string outcome_of(const Record& record, const std::vector<MetricChoice>& chosen = {});
-
-// Whether the record is still the one that a run keeps on disk while it works.
-bool is_unfinished(const Record& record);
 
 // Invalidates a sound record of another size than was asked for.
 void require_size(Record& record, int nodes, std::optional<int> ranks_per_node);

@@ -43,7 +43,7 @@ class Submission {
   }
 
   [[nodiscard]] const std::string* input_error() const {
-    return cause_ && cause_->code == "bad_input" ? &cause_->message : nullptr;
+    return cause_ && cause_->code == kBadInput ? &cause_->message : nullptr;
   }
 
  private:
@@ -205,12 +205,7 @@ Record submit_job(Platform& platform, const JobRequest& request, const Record& p
   std::signal(SIGPIPE, [](int) {});
   Submission submission(platform, request, log);
   Record record = submission.run(planned);
-  try {
-    output.write(record);
-  } catch (const InputError& error) {
-    print_output(to_json_text(record, -1) + "\n", stderr);
-    throw RunError("record_not_written", "{}; the record is printed above", error.what());
-  }
+  output.write_or_print(record);
   if (const std::string* message = submission.input_error()) throw InputError("{}", *message);
   return record;
 }

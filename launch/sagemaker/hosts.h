@@ -18,9 +18,6 @@ inline constexpr double kRankGraceSeconds = 100;
 
 class Followers {
  public:
-  Followers() = default;
-  Followers(const Followers&) = delete;
-  Followers& operator=(const Followers&) = delete;
   // Lets them exit with success: the job's verdict is the leader's to give.
   ~Followers();
 

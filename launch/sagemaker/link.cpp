@@ -3,7 +3,6 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -44,16 +43,12 @@ Link::Link(int socket) : socket_(socket) {
   set_option(socket, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = 2});  // This limits connect too.
 }
 
-Link::~Link() {
-  if (socket_ >= 0) ::close(socket_);
-}
-
 Link Link::listen(int port) {
   Link link(new_socket(SOCK_NONBLOCK));
-  set_option(link.socket_, SOL_SOCKET, SO_REUSEADDR, 1);
+  set_option(link.socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   const sockaddr_in any{.sin_family = AF_INET, .sin_port = htons(port)};
-  if (::bind(link.socket_, reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0 ||
-      ::listen(link.socket_, SOMAXCONN) != 0) {
+  if (::bind(link.socket_.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0 ||
+      ::listen(link.socket_.get(), SOMAXCONN) != 0) {
     throw RunError("host_lost", "cannot listen for the other hosts on port {}: {}", port,
                    std::generic_category().message(errno));
   }
@@ -65,7 +60,8 @@ std::optional<Link> Link::connect(const std::string& host, int port, std::string
   why = "its name does not resolve";
   if (!address) return std::nullopt;
   Link link(new_socket());
-  if (::connect(link.socket_, reinterpret_cast<const sockaddr*>(&*address), sizeof *address) == 0) {
+  if (::connect(link.socket_.get(), reinterpret_cast<const sockaddr*>(&*address),
+                sizeof *address) == 0) {
     return link;
   }
   why = fmt::format("port {}: {}", port,
@@ -76,14 +72,14 @@ std::optional<Link> Link::connect(const std::string& host, int port, std::string
 bool Link::resolves(const std::string& host) { return address_of(host, 0).has_value(); }
 
 std::optional<Link> Link::accept() const {
-  const int socket = ::accept4(socket_, nullptr, nullptr, SOCK_CLOEXEC);
+  const int socket = ::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC);
   if (socket < 0) return std::nullopt;
   return Link(socket);
 }
 
 void Link::send(const std::string& line) const {
   const std::string text = line + "\n";
-  ::send(socket_, text.data(), text.size(), MSG_NOSIGNAL);
+  ::send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
 std::optional<std::string> Link::receive() {
@@ -94,7 +90,7 @@ std::optional<std::string> Link::receive() {
       return line;
     }
     std::array<char, kLongestLine> buffer{};
-    const ssize_t count = ::recv(socket_, buffer.data(), buffer.size(), MSG_DONTWAIT);
+    const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN) return std::nullopt;
     is_closed_ = count <= 0 || received_.size() > kLongestLine;
     if (is_closed_) return std::nullopt;

@@ -3,7 +3,8 @@
 
 #include <optional>
 #include <string>
-#include <utility>
+
+#include "base/system/files.h"
 
 namespace trainbench {
 
@@ -16,13 +17,6 @@ class Link {
   static std::optional<Link> connect(const std::string& host, int port, std::string& why);
   static bool resolves(const std::string& host);
 
-  Link(Link&& other) noexcept
-      : socket_(std::exchange(other.socket_, -1)),
-        received_(std::move(other.received_)),
-        is_closed_(other.is_closed_) {}
-  Link& operator=(Link&& other) = delete;
-  ~Link();
-
   [[nodiscard]] std::optional<Link> accept() const;
   // A failure shows in is_closed(), after the next receive().
   void send(const std::string& line) const;
@@ -33,7 +27,7 @@ class Link {
  private:
   explicit Link(int socket);
 
-  int socket_;
+  FileDescriptor socket_;
   std::string received_;
   bool is_closed_ = false;
 };

@@ -1,11 +1,10 @@
 // The entry point of a SageMaker training container.
-#include <unistd.h>
-
 #include <cmath>
 #include <thread>
 
 #include "base/clock.h"
 #include "base/system/files.h"
+#include "base/system/host.h"
 #include "base/text/console.h"
 #include "base/text/time.h"
 #include "launch/job/job.h"
@@ -26,8 +25,7 @@ constexpr double kLingerSeconds = 20;
 
 // The job's variables go to the ranks on every host, but not those that describe this one.
 void add_exports(Strings& words) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string name = split(*entry, '=').front();
+  for (const auto& [name, value] : environment_variables()) {
     const bool is_local = includes({"", "_", "HOSTNAME", "PWD", "SHLVL"}, name) ||
                           name.ends_with("_VISIBLE_DEVICES") || name.starts_with("AWS_") ||
                           name.starts_with("OMPI_") ||
@@ -153,7 +151,7 @@ class Training {
     if (soundness(record) != Verdict::kPass) {
       write_failure(why_unsound(record));
       const bool is_bad_input =
-          !record.problems.empty() && record.problems.front().code == "bad_input";
+          !record.problems.empty() && record.problems.front().code == kBadInput;
       return exit_status(is_bad_input ? Verdict::kError : soundness(record));
     }
     if (!is_gated(record, thresholds_)) return 0;
@@ -173,7 +171,7 @@ class Training {
     if (resources_.hosts.empty() || resources_.leads())
       return conclude(failed(planned_, code, message));
     write_failure(resources_.host + ": " + message);
-    return exit_status(code == "bad_input" ? Verdict::kError : Verdict::kInvalid);
+    return exit_status(code == kBadInput ? Verdict::kError : Verdict::kInvalid);
   }
 
   void write_failure(const std::string& reason) const {

@@ -1,8 +1,9 @@
 #include "launch/slurm/slurm.h"
 
-#include <unistd.h>
+#include <cstdlib>
 
 #include "base/system/files.h"
+#include "base/system/host.h"
 #include "launch/job/client.h"
 
 namespace trainbench {
@@ -21,12 +22,9 @@ std::string literal_pattern(const std::string& path) {
 
 // A default such as SQUEUE_PARTITION would hide our job from us.
 void unset_filter_variables() {
-  Strings names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string name = split(*entry, '=').front();
-    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) names.push_back(name);
+  for (const auto& [name, value] : environment_variables()) {
+    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) ::unsetenv(name.c_str());
   }
-  for (const std::string& name : names) ::unsetenv(name.c_str());
 }
 
 Phase phase_of(const std::string& state) {

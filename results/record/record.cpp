@@ -41,6 +41,17 @@ void Record::warn(std::string code, std::string message, std::optional<int> rank
   problems.push_back({std::move(code), Severity::kWarning, std::move(message), rank});
 }
 
+Record failed(Record record, std::string code, std::string message, std::optional<int> rank) {
+  record.status = code == "timeout" ? Status::kTimeout : Status::kFailed;
+  record.problems.insert(record.problems.begin(),
+                         {std::move(code), Severity::kError, std::move(message), rank});
+  return record;
+}
+
+bool is_unfinished(const Record& record) {
+  return !record.problems.empty() && record.problems.front().code == "unfinished";
+}
+
 std::string_view name_of(Status status) {
   constexpr std::array kNames{"ok", "invalid", "failed", "timeout"};
   return kNames.at(static_cast<size_t>(status));
@@ -114,6 +125,15 @@ RecordOutput::RecordOutput(const std::string& destination) : standard_output_(de
   } else {
     path_ = destination;
     require_writable(path_);
+  }
+}
+
+void RecordOutput::write_or_print(const Record& record) {
+  try {
+    write(record);
+  } catch (const InputError& error) {
+    print_output(to_json_text(record, -1) + "\n", stderr);
+    throw RunError("record_not_written", "{}; the record is printed above", error.what());
   }
 }
 

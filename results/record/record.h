@@ -69,6 +69,11 @@ struct Record {
   bool operator==(const Record&) const = default;
 };
 
+// Marks `record` as ended by this cause, which goes before its other problems.
+Record failed(Record record, std::string code, std::string message, std::optional<int> rank = {});
+// Whether the record is still the one that a run keeps on disk while it works.
+bool is_unfinished(const Record& record);
+
 std::string_view name_of(Status status);
 std::string_view name_of(Severity severity);
 
@@ -105,6 +110,8 @@ class RecordOutput {
   void write_provisional(const Record& record);
   // Replaces the earlier record in one step. Standard output takes only the first call.
   void write(const Record& record);
+  // The same for a run's last record. If it cannot be written, prints it and throws RunError.
+  void write_or_print(const Record& record);
 
   [[nodiscard]] bool is_standard_output() const { return standard_output_; }
   // Empty for standard output and, for a folder, until the first write names the file.

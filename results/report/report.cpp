@@ -61,10 +61,7 @@ std::vector<const Finding*> Report::by_severity() const {
   std::vector<const Finding*> sorted;
   sorted.reserve(findings.size());
   for (const Finding& finding : findings) sorted.push_back(&finding);
-  // The addresses keep findings of one verdict in order.
-  std::ranges::sort(sorted, [](const Finding* one, const Finding* other) {
-    return one->verdict != other->verdict ? one->verdict > other->verdict : one < other;
-  });
+  std::ranges::stable_sort(sorted, std::greater(), &Finding::verdict);
   return sorted;
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/system/files.h"
 #include "datasets/dataset.h"
-#include "datasets/images/decode/crop.h"
+#include "datasets/images/decode/renderer.h"
 #include "tests/support/scratch.h"
 
 namespace trainbench {

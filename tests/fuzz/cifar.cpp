@@ -1,5 +1,5 @@
 // Fuzzes CIFAR-10's records: each gives one label in range, and one whole image.
-#include "datasets/images/cifar.h"
+#include "datasets/images/formats.h"
 
 #include "tests/fuzz/target.h"
 

@@ -1,5 +1,5 @@
 // Fuzzes IDX files, plain and gzipped: the values must fill the dimensions exactly.
-#include "datasets/images/idx.h"
+#include "datasets/images/formats.h"
 
 #include "tests/fuzz/target.h"
 

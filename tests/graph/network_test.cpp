@@ -9,13 +9,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "graph/compiler/compile.h"
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/concat.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/dropout.h"
-#include "graph/layers/images.h"
-#include "graph/layers/loss.h"
+#include "graph/layers/layers.h"
 #include "kernels/reference/run.h"
 
 namespace trainbench {

@@ -8,7 +8,7 @@
 #include "base/digest.h"
 #include "base/system/files.h"
 #include "graph/compiler/compile.h"
-#include "graph/compiler/fusion/fold.h"
+#include "graph/compiler/fusion/fuse.h"
 #include "models/catalogue.h"
 #include "tests/graph/dump.h"
 

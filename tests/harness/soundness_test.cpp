@@ -125,16 +125,16 @@ TEST(Threads, BindingToOneCoreMattersOnlyWhereMoreWereWanted) {
 }
 
 TEST(Environment, KeepsSettingsAndDropsSecrets) {
-  const std::array<const char*, 9> variables = {"NCCL_ALGO=Ring",
-                                                "FI_PROVIDER=efa",
-                                                "OMPI_MCA_btl=self,tcp",
-                                                "FI_AUTH_KEY=s",
-                                                "NCCL_TOKEN=s",
-                                                "OMPI_MCA_mca_base_env_list=A=s",
-                                                "OMPI_MCA_orte_precondition_transports=s",
-                                                "HOME=/s",
-                                                nullptr};
-  EXPECT_EQ(communication_settings(variables.data()),
+  const std::map<std::string, std::string> variables = {
+      {"NCCL_ALGO", "Ring"},
+      {"FI_PROVIDER", "efa"},
+      {"OMPI_MCA_btl", "self,tcp"},
+      {"FI_AUTH_KEY", "s"},
+      {"NCCL_TOKEN", "s"},
+      {"OMPI_MCA_mca_base_env_list", "A=s"},
+      {"OMPI_MCA_orte_precondition_transports", "s"},
+      {"HOME", "/s"}};
+  EXPECT_EQ(communication_settings(variables),
             (Fields{{"FI_PROVIDER", "efa"}, {"NCCL_ALGO", "Ring"}, {"OMPI_MCA_btl", "self,tcp"}}));
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 8)), "small_shm");
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 1)), "");

@@ -4,13 +4,9 @@
 #include <atomic>
 #include <cmath>
 
-#include "graph/compiler/fusion/fold.h"
-#include "graph/layers/activation.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/images.h"
-#include "graph/layers/loss.h"
+#include "graph/compiler/fusion/fuse.h"
+#include "graph/layers/layers.h"
 #include "harness/step/trainer.h"
-#include "harness/tuning/form_probe.h"
 #include "harness/tuning/tuner.h"
 #include "kernels/cases/cases.h"
 #include "kernels/cpu/backend.h"

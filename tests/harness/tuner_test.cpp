@@ -6,13 +6,8 @@
 #include <numeric>
 
 #include "graph/compiler/cost.h"
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/images.h"
-#include "graph/layers/loss.h"
+#include "graph/layers/layers.h"
 #include "harness/step/trainer.h"
-#include "harness/tuning/form_probe.h"
 #include "harness/tuning/tuning_cache.h"
 #include "kernels/cases/cases.h"
 #include "tests/support/gpu.h"

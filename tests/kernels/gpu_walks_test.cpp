@@ -3,12 +3,7 @@
 
 #include <cmath>
 
-#include "graph/layers/activation.h"
-#include "graph/layers/average_pool.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/dropout.h"
-#include "graph/layers/images.h"
-#include "graph/layers/loss.h"
+#include "graph/layers/layers.h"
 #include "kernels/cases/check.h"
 #include "kernels/cuda/walks.h"
 #include "tests/support/gpu.h"

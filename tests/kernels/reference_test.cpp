@@ -55,11 +55,6 @@ class IdleBackend final : public Backend {
   std::vector<Launch> bind(const Binding&, Tuning) override {
     return {[] {}};
   }
-  Launch capture(Launch step) override { return step; }
-  void synchronize() override {}
-  void pace() override {}
-  void* fork_communication() override { return nullptr; }
-  void join_communication() override {}
   void mark(Phase) override {}
   PhaseSeconds take_phase_seconds() override { return {}; }
   void stamp(Lane, const char*) override {}

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/system/host.h"
 #include "kernels/cuda/module.h"
-#include "kernels/cuda_loader.h"
 
 namespace trainbench {
 
@@ -23,9 +22,8 @@ class GpuTest : public testing::Test {
   // Null if this GPU lacks the precision. `emulation` is for tests/emulator/settings.h.
   static std::unique_ptr<Backend> open(Precision precision, const std::string& emulation = "") {
     ::setenv("TRAINBENCH_EMULATE", emulation.c_str(), 1);
-    auto* make = reinterpret_cast<MakeCudaBackend*>(cuda_module_symbol(kMakeCudaBackendSymbol));
     try {
-      return std::unique_ptr<Backend>(make({precision}));
+      return make_cuda_backend({precision});
     } catch (const InputError&) {
       return nullptr;
     }

@@ -1,7 +1,8 @@
-#include "datasets/images/decode/crop.h"
-
+// Which part of a photo the model sees, by the rules of torchvision's ImageNet transforms.
 #include <algorithm>
 #include <cmath>
+
+#include "datasets/images/decode/renderer.h"
 
 namespace trainbench::photos {
 

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <memory>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system/files.h"
 
 namespace trainbench::photos {
 namespace {
@@ -19,28 +19,23 @@ namespace {
 }
 
 // Without O_NONBLOCK, opening a FIFO waits for a writer.
-int open_to_read(const std::string& path) {
-  return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+FileDescriptor open_to_read(const std::string& path) {
+  return FileDescriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 }
 
 }  // namespace
 
 void read_ahead(const std::string& path) {
   constexpr off_t kBytes = 1 << 20;
-  const int file = open_to_read(path);
-  if (file < 0) return;
-  ::posix_fadvise(file, 0, kBytes, POSIX_FADV_WILLNEED);
-  ::close(file);
+  const FileDescriptor file = open_to_read(path);
+  if (file.is_open()) ::posix_fadvise(file.get(), 0, kBytes, POSIX_FADV_WILLNEED);
 }
 
 std::string_view FileReader::read(const std::string& path, int64_t wanted) {
   constexpr size_t kKeptBytes = size_t{32} << 20;
-  const int file = open_to_read(path);
-  if (file < 0) fail();
-  const std::unique_ptr<const int, void (*)(const int*)> closer(
-      &file, [](const int* number) { ::close(*number); });
+  const FileDescriptor file = open_to_read(path);
   struct stat status{};
-  if (::fstat(file, &status) != 0) fail();
+  if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail();
   if (!S_ISREG(status.st_mode)) throw InputError("not a regular file");
   file_bytes_ = status.st_size;
   if (file_bytes_ > kMaxFileBytes) {
@@ -51,7 +46,7 @@ std::string_view FileReader::read(const std::string& path, int64_t wanted) {
   if (buffer_.size() < size) buffer_.resize(size);
   size_t done = 0;
   while (done < size) {
-    const ssize_t count = ::read(file, &buffer_[done], size - done);
+    const ssize_t count = ::read(file.get(), &buffer_[done], size - done);
     if (count == 0) break;
     if (count < 0 && errno != EINTR) fail();
     if (count > 0) done += count;

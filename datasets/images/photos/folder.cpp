@@ -1,9 +1,9 @@
-#include "datasets/images/photos/folder.h"
-
+// A tree of photos as a data set.
 #include "base/error.h"
 #include "base/liveness.h"
 #include "datasets/images/decode/decoder.h"
 #include "datasets/images/decode/file_reader.h"
+#include "datasets/images/photos/tree.h"
 
 namespace trainbench::photos {
 namespace {

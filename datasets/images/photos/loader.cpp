@@ -9,7 +9,7 @@
 #include "base/liveness.h"
 #include "datasets/images/decode/file_reader.h"
 #include "datasets/images/decode/renderer.h"
-#include "datasets/images/photos/folder.h"
+#include "datasets/images/photos/tree.h"
 
 namespace trainbench::photos {
 namespace {
@@ -38,15 +38,6 @@ class Loader final : public Split {
         random_(Random(options.seed).fork(kAugmentationStream)),
         threads_(std::max(options.threads, 1)),
         skips_(options.skip_bad_images) {}
-
-  ~Loader() override {
-    {
-      const std::scoped_lock lock(mutex_);
-      is_closing_ = true;
-    }
-    has_work_.notify_all();
-    for (std::thread& worker : workers_) worker.join();
-  }
 
   [[nodiscard]] int64_t size() const override { return index_->size(); }
 
@@ -104,7 +95,7 @@ class Loader final : public Split {
   // No thread starts on it until the lock is released.
   void begin(const BatchRequest& request) {
     while (workers_.size() < std::min(threads_, request.indices.size())) {
-      workers_.emplace_back([this] { work(); });
+      workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     }
     slots_.resize(request.indices.size());
     for (size_t i = 0; i < slots_.size(); ++i) slots_[i].index = request.indices[i];
@@ -113,12 +104,11 @@ class Loader final : public Split {
     has_work_.notify_all();
   }
 
-  void work() {
+  void work(const std::stop_token& stop) {
     Tools tools;
     std::unique_lock lock(mutex_);
-    while (true) {
-      has_work_.wait(lock, [&] { return is_closing_ || next_ < slots_.size(); });
-      if (is_closing_) return;
+    while (has_work_.wait(lock, stop, [&] { return next_ < slots_.size(); }) &&
+           !stop.stop_requested()) {
       const size_t place = next_++;
       Slot& slot = slots_[place];
       std::byte* pixels = target_ + (place * image_bytes_);
@@ -192,7 +182,6 @@ class Loader final : public Split {
   const bool skips_;
   SkippedImages skipped_;
   std::vector<std::byte> ahead_;  // Holds a prefetched batch until load() says where it goes.
-  std::vector<std::thread> workers_;
 
   // The current batch. It is replaced only while no thread is busy.
   std::vector<Slot> slots_;
@@ -200,13 +189,14 @@ class Loader final : public Split {
   bool is_training_ = false;
 
   std::mutex mutex_;  // Guards what follows, and each slot's is_done.
-  std::condition_variable has_work_;
+  std::condition_variable_any has_work_;
   std::condition_variable has_progress_;
   std::byte* target_ = nullptr;
   size_t next_ = 0;     // The first slot that no thread has started.
   size_t awaited_ = 0;  // The slot that load() last waited to copy.
   int busy_ = 0;
-  bool is_closing_ = false;
+
+  std::vector<std::jthread> workers_;  // Last, so that they stop first.
 };
 
 }  // namespace

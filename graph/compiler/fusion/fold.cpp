@@ -1,10 +1,9 @@
-#include "graph/compiler/fusion/fold.h"
-
+// Moves batch norm's scale into the convolution before it, for inference.
 #include <algorithm>
 #include <cmath>
 
+#include "graph/compiler/fusion/fuse.h"
 #include "graph/layers/activation.h"
-#include "graph/layers/conv.h"
 
 namespace trainbench {
 namespace {

@@ -1,8 +1,6 @@
 #include "graph/compiler/fusion/forms.h"
 
 #include "graph/layers/activation.h"
-#include "graph/layers/conv.h"
-#include "graph/layers/images.h"
 
 namespace trainbench {
 namespace {

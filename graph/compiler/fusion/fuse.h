@@ -1,4 +1,4 @@
-// The levels of fusion, and the pass that merges a network's activation layers.
+// The levels of fusion, and the passes that merge a network's layers.
 #pragma once
 
 #include <map>
@@ -32,5 +32,11 @@ using Fallbacks = std::map<std::string, std::string>;
 
 // Each run of norm or bias, add, ReLU and max pool becomes one layer, with the last one's value.
 Network fuse(const Network& network, Fusion fusion, bool training);
+
+// For inference: each batch norm that alone reads a convolution becomes a bias of its name.
+Network fold_norms(const Network& network);
+// The weights of `fold_norms(network)`, whose layout is `to`.
+Weights fold_weights(const Network& network, const ParameterLayout& from, const Weights& weights,
+                     const ParameterLayout& to);
 
 }  // namespace trainbench

@@ -157,16 +157,17 @@ class DirectConv {
     // Either way, consecutive pieces read neighbouring weights.
     const int64_t piece_steps = is_forward_ ? kBlockSteps : 16;
     const int64_t pieces = divide_up(panels_.steps(), piece_steps);
-    const auto pack_piece = [&](int64_t index) {
-      const int64_t panel = is_forward_ ? index / pieces : index % panels_.count();
-      const int64_t first = (is_forward_ ? index % pieces : index / panels_.count()) * piece_steps;
-      panels_.pack(panel, {first, std::min(first + piece_steps, panels_.steps())},
-                   weights_.data() + (panel * panel_words()) + (first * panels_.width()));
+    const auto pack_pieces = [&](int /*part*/, Range own) {
+      for (int64_t index = own.begin; index < own.end; ++index) {
+        const int64_t panel = is_forward_ ? index / pieces : index % panels_.count();
+        const int64_t first =
+            (is_forward_ ? index % pieces : index / panels_.count()) * piece_steps;
+        panels_.pack(panel, {first, std::min(first + piece_steps, panels_.steps())},
+                     weights_.data() + (panel * panel_words()) + (first * panels_.width()));
+      }
     };
     workers_.split(workers_.parts_for(panels_.count() * panel_words()), panels_.count() * pieces,
-                   [&](int, int64_t begin, int64_t end) {
-                     for (int64_t index = begin; index < end; ++index) pack_piece(index);
-                   });
+                   pack_pieces);
   }
 
   void locate(const Task& task, Located& located) const {

@@ -3,7 +3,6 @@
 
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/conv/product.h"
-#include "kernels/cpu/range.h"
 
 namespace trainbench::cpu {
 

@@ -3,11 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-// Highway includes this file once for each instruction set.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/conv/product.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/simd-inl.h"
 
 // Vectors cannot be std::array's elements without losing their attributes.

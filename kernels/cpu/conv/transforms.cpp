@@ -1,12 +1,5 @@
 #include "kernels/cpu/conv/transforms.h"
 
-#include <array>
-
-// Highway includes this file once for each instruction set.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/conv/transforms.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/simd-inl.h"
 
 // Vectors cannot be std::array's elements without losing their attributes.
@@ -211,18 +204,10 @@ void transform_filters(const Filters filters, const Planes planes) {
   }
 }
 
-void from_inputs(const Tiles& x, const Planes& to) { transform_tiles<FromInputs, true>(x, to); }
-void from_outputs(const Tiles& dy, const Planes& to) { transform_tiles<FromOutputs, true>(dy, to); }
-void to_outputs(const Planes& from, const Tiles& y) { transform_tiles<ToOutputs, false>(y, from); }
-void from_filters(const Filters& w, const Planes& to) {
-  transform_filters<FromFilters, true>(w, to);
-}
-void to_filters(const Planes& from, const Filters& dw) {
-  transform_filters<ToFilters, false>(dw, from);
-}
-
 TransformKernels transform_table() {
-  return {from_inputs, from_filters, to_outputs, from_outputs, to_filters};
+  return {transform_tiles<FromInputs, true>, transform_filters<FromFilters, true>,
+          transform_tiles<ToOutputs, false>, transform_tiles<FromOutputs, true>,
+          transform_filters<ToFilters, false>};
 }
 
 }  // namespace

@@ -40,11 +40,11 @@ struct Filters {
 
 // y = A'[(G w G') * (B' x B)]A, and so dw = G'[(A dy A') * (B' x B)]G.
 struct TransformKernels {
-  void (*from_inputs)(const Tiles& x, const Planes&);
-  void (*from_filters)(const Filters& w, const Planes&);
-  void (*to_outputs)(const Planes&, const Tiles& y);
-  void (*from_outputs)(const Tiles& dy, const Planes&);
-  void (*to_filters)(const Planes&, const Filters& dw);
+  void (*from_inputs)(Tiles x, Planes to);
+  void (*from_filters)(Filters w, Planes to);
+  void (*to_outputs)(Tiles y, Planes from);
+  void (*from_outputs)(Tiles dy, Planes to);
+  void (*to_filters)(Filters dw, Planes from);
 };
 
 TransformKernels transform_kernels();

@@ -69,11 +69,10 @@ void WeightGradientTasks::add_copies() const {
                      [](float sum) { return BFloat16(sum); });
     }
   };
-  workers_.split(workers_.parts_for(std::ssize(slices_) * count), count,
-                 [&](int, int64_t begin, int64_t end) {
-                   for (; begin < end; begin += kPiece)
-                     add_piece(begin, std::min(kPiece, end - begin));
-                 });
+  workers_.split(workers_.parts_for(std::ssize(slices_) * count), count, [&](int, Range own) {
+    for (int64_t first = own.begin; first < own.end; first += kPiece)
+      add_piece(first, std::min(kPiece, own.end - first));
+  });
 }
 
 }  // namespace trainbench::cpu

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/cpu/conv/conv.h"
-#include "kernels/cpu/range.h"
 
 namespace trainbench::cpu {
 

@@ -168,7 +168,7 @@ class WinogradConv {
                             .result = {results.data(), plane * outputs_.plane_stride},
                             .prefetches = ahead.take(kPlanes - plane)});
       }
-      transforms_.to_outputs(outputs_.at(outputs), destination);
+      transforms_.to_outputs(destination, outputs_.at(outputs));
     }
   }
 
@@ -260,9 +260,9 @@ class WinogradWeightGradient {
     }
     const int64_t channels = shape.input.c;
     transforms_.to_filters(
-        sums_.at(sums),
         {static_cast<float*>(task.dw) + (task.outputs.begin * 9 * channels) + task.columns.begin,
-         channels, 9 * channels, task.outputs.size(), task.columns.size()});
+         channels, 9 * channels, task.outputs.size(), task.columns.size()},
+        sums_.at(sums));
   }
 
   ConvCall call_;

@@ -1,14 +1,8 @@
 // Norm or bias, add, ReLU and max pool.
 #include <limits>
 
-#include "kernels/cpu/ops/context.h"
-#include "kernels/shared/activation.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/ops/activation.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/rows-inl.h"
+#include "kernels/shared/activation.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace trainbench::cpu::HWY_NAMESPACE {
@@ -22,8 +16,7 @@ HWY_INLINE Vec<R> term_of(const TermArgs& term, int64_t row, int64_t c) {
 }
 
 template <typename R>
-void activate(const ActivateArgs& arguments, Range pixels) {
-  const ActivateArgs args = arguments;
+void activate(Range pixels, ActivateArgs args) {
   const int64_t channels = args.shape.c;
   for (int64_t row = pixels.begin * channels; row < pixels.end * channels; row += channels) {
     for (int64_t c = 0; c < channels; c += R::kWidth) {
@@ -62,8 +55,7 @@ HWY_INLINE void pool_window(const PoolArgs& args, int64_t corner, Range rows, Ra
 }
 
 template <typename R>
-void activate_pool(const PoolArgs& arguments, Range pixels) {
-  const PoolArgs args = arguments;
+void activate_pool(Range pixels, PoolArgs args) {
   const int size = args.window.size;
   Cursor cursor(args.output, pixels.begin);
   for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, cursor.advance(args.output)) {
@@ -80,25 +72,19 @@ void activate_pool(const PoolArgs& arguments, Range pixels) {
 
 Launch bind_activate(const Context& context, const Activate& op) {
   const Shape y = context.b.shape(op.y);
-  return context.over_rows(y.pixels(), y.c, resolve(context.b, op),
-                           with_rows(context, y.c, []<typename R>(R) { return activate<R>; }));
+  const auto kernel = with_rows(context, y.c, []<typename R>(R) { return activate<R>; });
+  return context.over_rows(y.pixels(), y.c, kernel, resolve(context.b, op));
 }
 
 Launch bind_activate_pool(const Context& context, const ActivatePool& op) {
   const Shape y = context.b.shape(op.y);
-  return context.over_rows(y.pixels(), y.c, resolve(context.b, op),
-                           with_rows(context, y.c, []<typename R>(R) { return activate_pool<R>; }));
+  const auto kernel = with_rows(context, y.c, []<typename R>(R) { return activate_pool<R>; });
+  return context.over_rows(y.pixels(), y.c, kernel, resolve(context.b, op));
 }
 
 }  // namespace
 }  // namespace trainbench::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace trainbench::cpu {
-
 TRAINBENCH_DISPATCH(Activate, bind_activate)
 TRAINBENCH_DISPATCH(ActivatePool, bind_activate_pool)
-
-}  // namespace trainbench::cpu
-#endif

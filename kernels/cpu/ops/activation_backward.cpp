@@ -1,13 +1,7 @@
 // An activation's two backward passes: the sums by channel, then batch norm's dx.
 #include "kernels/cpu/channel_sums.h"
-#include "kernels/cpu/ops/context.h"
-#include "kernels/shared/activation.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/ops/activation_backward.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/rows-inl.h"
+#include "kernels/shared/activation.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace trainbench::cpu::HWY_NAMESPACE {
@@ -87,9 +81,7 @@ HWY_INLINE void for_each_gradient(const UpstreamArgs& up, Range pixels, Visit vi
 
 // Totals: g, then g * (x - mean) for each norm.
 template <typename R>
-HWY_FLATTEN void sum_gradients(const GradientArgs& arguments, Range pixels,
-                               const RowScratch& scratch) {
-  const GradientArgs args = arguments;
+HWY_FLATTEN void sum_gradients(GradientArgs args, Range pixels, const RowScratch& scratch) {
   const int64_t channels = args.upstream.shape.c;
   float* sums = scratch.recent;
   const auto add_norm = [&](int i, int64_t row, int64_t c, Vec<R> g) HWY_ATTR {
@@ -111,8 +103,7 @@ HWY_FLATTEN void sum_gradients(const GradientArgs& arguments, Range pixels,
 }
 
 template <typename R>
-HWY_FLATTEN void norm_gradient(const GradientArgs& arguments, Range pixels) {
-  const GradientArgs args = arguments;
+HWY_FLATTEN void norm_gradient(Range pixels, GradientArgs args) {
   const auto apply = [](const NormArgs& norm, int64_t row, int64_t c, Vec<R> g) HWY_ATTR {
     const auto rest =
         hn::MulAdd(R::get(norm.x, row + c), R::at(norm.dx_of_x, c), R::at(norm.dx_constant, c));
@@ -130,19 +121,19 @@ SumKernel<GradientArgs> pick_sum_gradients(const Context& context, int64_t width
 
 Launch bind_norm_gradient(const Context& context, const NormGradient& op) {
   const Shape shape = op.upstream.shape;
-  return context.over_rows(
-      shape.pixels(), shape.c, resolve(context.b, op),
-      with_rows(context, shape.c, []<typename R>(R) { return norm_gradient<R>; }));
+  const auto kernel = with_rows(context, shape.c, []<typename R>(R) { return norm_gradient<R>; });
+  return context.over_rows(shape.pixels(), shape.c, kernel, resolve(context.b, op));
 }
 
 }  // namespace
 }  // namespace trainbench::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+TRAINBENCH_DISPATCH(NormGradient, bind_norm_gradient)
+
 #if HWY_ONCE
 namespace trainbench::cpu {
 
-TRAINBENCH_DISPATCH(NormGradient, bind_norm_gradient)
 HWY_EXPORT(pick_sum_gradients);
 
 Launch bind(const Context& context, const ActivationBackward& op) {

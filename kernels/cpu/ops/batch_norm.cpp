@@ -1,12 +1,6 @@
 // Batch norm's statistics.
 #include "kernels/shared/batch_norm.h"
 #include "kernels/cpu/channel_sums.h"
-#include "kernels/cpu/ops/context.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/ops/batch_norm.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,7 +9,7 @@ namespace {
 
 // Totals: x minus the first pixel's x, and its square.
 template <typename R>
-void sum_moments(const StatisticsArgs& args, Range pixels, const RowScratch& scratch) {
+void sum_moments(StatisticsArgs args, Range pixels, const RowScratch& scratch) {
   const int64_t channels = args.shape.c;
   const auto* x = static_cast<const R::Type*>(args.norm.x);
   float* sums = scratch.recent;

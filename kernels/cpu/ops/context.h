@@ -1,9 +1,9 @@
 // What the CPU binds each op with. Each family of ops has a file in this folder.
 #pragma once
 
+#include "base/error.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cpu/bfloat16.h"
-#include "kernels/cpu/range.h"
 #include "kernels/cpu/workers.h"
 
 namespace trainbench::cpu {
@@ -16,35 +16,34 @@ struct Context {
 
   [[nodiscard]] bool is_bf16() const { return type == DataType::kBf16; }
 
-  // Shares rows of `width` elements among the threads.
-  template <typename Args>
-  [[nodiscard]] Launch over_rows(int64_t rows, int64_t width, const Args& args,
-                                 void (*kernel)(const Args&, Range)) const {
+  // Shares rows of `width` elements among the threads. Kernels take their arguments by value, or
+  // every byte that they store could alias them and force a reload.
+  template <typename... Parameters>
+  [[nodiscard]] Launch over_rows(int64_t rows, int64_t width, void (*kernel)(Range, Parameters...),
+                                 std::type_identity_t<Parameters>... arguments) const {
     return [=, &pool = workers, parts = workers.parts_for(rows * width)] {
-      pool.split(parts, rows, [&](int, int64_t begin, int64_t end) { kernel(args, {begin, end}); });
+      pool.split(parts, rows, [&](int, Range own) { kernel(own, arguments...); });
     };
   }
   // Shares a flat tensor's elements, in whole vectors.
-  template <typename Args>
-  [[nodiscard]] Launch over_elements(int64_t count, const Args& args,
-                                     void (*kernel)(const Args&, Range)) const {
+  template <typename... Parameters>
+  [[nodiscard]] Launch over_elements(int64_t count, void (*kernel)(Range, Parameters...),
+                                     std::type_identity_t<Parameters>... arguments) const {
     constexpr int64_t kWidestVector = 16;
     return [=, &pool = workers] {
-      pool.split(pool.parts_for(count), divide_up(count, kWidestVector),
-                 [&](int, int64_t begin, int64_t end) {
-                   kernel(args, {begin * kWidestVector, std::min(end * kWidestVector, count)});
-                 });
+      pool.split(pool.parts_for(count), divide_up(count, kWidestVector), [&](int, Range own) {
+        kernel({own.begin * kWidestVector, std::min(own.end * kWidestVector, count)}, arguments...);
+      });
     };
   }
 };
 
-// Throws RunError "unsupported".
-[[noreturn]] void refuse(std::string_view op);
+[[noreturn]] inline void refuse(std::string_view op) {
+  throw RunError("unsupported", "the CPU has no fused, fp16 or space-to-depth form of {}", op);
+}
 
 #define TRAINBENCH_DECLARE(Name) Launch bind(const Context& context, const Name& op);
 TRAINBENCH_OPS(TRAINBENCH_DECLARE)
 #undef TRAINBENCH_DECLARE
-
-Launch bind_op(const Binding& binding, const Op& op, CpuConv conv, Workers& workers);
 
 }  // namespace trainbench::cpu

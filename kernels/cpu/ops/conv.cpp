@@ -5,16 +5,11 @@
 namespace trainbench::cpu {
 namespace {
 
-Launch bind_conv(const Context& context, ConvPass pass, const ConvShape& shape,
-                 std::array<TensorId, 3> x_w_y) {
+Launch bind_conv(const Context& context, ConvPass pass, const ConvShape& shape, TensorId x,
+                 TensorId w, TensorId y) {
   const Binding& b = context.b;
-  const ConvCall call{pass,
-                      shape,
-                      context.type,
-                      b.at(x_w_y[0]),
-                      b.at(x_w_y[1]),
-                      b.at(x_w_y[2]),
-                      b.program.has_fixed_weights};
+  const ConvCall call{
+      pass, shape, context.type, b.at(x), b.at(w), b.at(y), b.program.has_fixed_weights};
   if (context.conv == CpuConv::kOneDnn) return bind_onednn_conv(call, context.workers);
   return context.conv == CpuConv::kWinograd && suits_winograd(call)
              ? bind_winograd_conv(call, context.workers)
@@ -25,17 +20,17 @@ Launch bind_conv(const Context& context, ConvPass pass, const ConvShape& shape,
 
 Launch bind(const Context& context, const Conv& op) {
   if (op.sum != kNone || op.prologue.scale != kNone) refuse(Conv::kName);
-  return bind_conv(context, ConvPass::kForward, op.shape, {op.x, op.w, op.y});
+  return bind_conv(context, ConvPass::kForward, op.shape, op.x, op.w, op.y);
 }
 
 Launch bind(const Context& context, const ConvDataGradient& op) {
   if (op.epilogue) refuse(ConvDataGradient::kName);
-  return bind_conv(context, ConvPass::kDataGradient, op.shape, {op.dx, op.w, op.dy});
+  return bind_conv(context, ConvPass::kDataGradient, op.shape, op.dx, op.w, op.dy);
 }
 
 Launch bind(const Context& context, const ConvWeightGradient& op) {
   if (op.prologue.scale != kNone) refuse(ConvWeightGradient::kName);
-  return bind_conv(context, ConvPass::kWeightGradient, op.shape, {op.x, op.dw, op.dy});
+  return bind_conv(context, ConvPass::kWeightGradient, op.shape, op.x, op.dw, op.dy);
 }
 
 // There is one stream, and it has already run the work.

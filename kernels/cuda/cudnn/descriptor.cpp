@@ -27,7 +27,7 @@ struct Descriptor::Shared {
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : shared_(std::make_shared<Shared>()) {
   cudnnBackendDescriptor_t handle = nullptr;
-  check(cudnnBackendCreateDescriptor(type, &handle), "cudnnBackendCreateDescriptor");
+  TRAINBENCH_CUDA(cudnnBackendCreateDescriptor, type, &handle);
   shared_->handle.reset(handle);
 }
 
@@ -54,7 +54,7 @@ Descriptor& Descriptor::set(Name name, const std::vector<Descriptor>& others) {
 }
 
 Descriptor& Descriptor::finalize() {
-  check(cudnnBackendFinalize(raw()), "cudnnBackendFinalize");
+  TRAINBENCH_CUDA(cudnnBackendFinalize, raw());
   return *this;
 }
 

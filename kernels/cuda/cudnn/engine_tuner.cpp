@@ -42,24 +42,6 @@ double seconds_of(Backend& backend, const Candidate& candidate, double best_seco
   }
 }
 
-// One line for each engine, however many of its settings are wrong.
-class Rejections {
- public:
-  Rejections(EngineChoices& choices, const ConvGraph& graph) : choices_(choices), graph_(graph) {}
-
-  void add(const Plan& plan, double error) {
-    choices_.faulty.insert(plan.family);
-    if (!families_.insert(plan.family).second) return;
-    choices_.rejected.push_back(fmt::format("{} for {} was rejected: its result is {:.1f}% off",
-                                            plan.engine, graph_.key, 100 * error));
-  }
-
- private:
-  EngineChoices& choices_;
-  const ConvGraph& graph_;
-  std::set<std::string> families_;
-};
-
 }  // namespace
 
 std::string launch_refusal(Backend& backend, const Candidate& candidate) {
@@ -78,7 +60,13 @@ std::optional<Plan> fastest_sound_engine(Backend& backend, const Queue& queue, P
                                          const std::vector<Candidate>& candidates) {
   const double limit = tolerance(precision);
   SpotCheck spot_check(backend, queue, graph, binding);
-  Rejections rejections(backend.choices(), graph);
+  std::set<std::string> rejected;  // One line for each engine, however many settings are wrong.
+  const auto reject = [&](const Plan& plan, double error) {
+    backend.choices().faulty.insert(plan.family);
+    if (!rejected.insert(plan.family).second) return;
+    backend.choices().rejected.push_back(fmt::format(
+        "{} for {} was rejected: its result is {:.1f}% off", plan.engine, graph.key, 100 * error));
+  };
   // Agreeing proves nothing, since most candidates share their code. Only the definition decides.
   std::vector<const Candidate*> sound;
   for (const Candidate& candidate : candidates) {
@@ -88,11 +76,11 @@ std::optional<Plan> fastest_sound_engine(Backend& backend, const Queue& queue, P
     spot_check.sample_disputes(limit);
     if (const double error = sound.empty() ? 0 : spot_check.kept_error(); error > limit) {
       // The others passed by matching the kept result, which has now been found out.
-      for (const Candidate* each : std::exchange(sound, {})) rejections.add(each->plan, error);
+      for (const Candidate* each : std::exchange(sound, {})) reject(each->plan, error);
       spot_check.keep();
     }
     if (const double error = spot_check.error(); error > limit) {
-      rejections.add(candidate.plan, error);
+      reject(candidate.plan, error);
     } else {
       sound.push_back(&candidate);
     }

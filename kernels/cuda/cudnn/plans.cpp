@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 namespace trainbench::cuda {
 namespace {
@@ -167,8 +166,8 @@ Launch bind_plan(const Plan& plan, const ConvGraph& graph, const Binding& bindin
       .finalize();
   return [runner, sums, executable = plan.descriptor, pack] {
     for (const auto& [address, bytes] : sums)
-      check(cudaMemsetAsync(address, 0, bytes, runner.stream), "cudaMemsetAsync");
-    check(cudnnBackendExecute(runner.handle, executable.raw(), pack.raw()), "cudnnBackendExecute");
+      TRAINBENCH_CUDA(cudaMemsetAsync, address, 0, bytes, runner.stream);
+    TRAINBENCH_CUDA(cudnnBackendExecute, runner.handle, executable.raw(), pack.raw());
   };
 }
 

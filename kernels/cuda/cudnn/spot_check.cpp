@@ -163,18 +163,16 @@ void SpotCheck::poison() const {
   for (const ConvOperand& operand : graph_.operands) {
     if (!operand.is_output) continue;
     // All ones is NaN in every type.
-    check(cudaMemsetAsync(binding_.at(operand.tensor), 0xFF,
-                          program_.tensors[operand.tensor].bytes(), queue_.stream),
-          "cudaMemsetAsync");
+    TRAINBENCH_CUDA(cudaMemsetAsync, binding_.at(operand.tensor), 0xFF,
+                    program_.tensors[operand.tensor].bytes(), queue_.stream);
   }
 }
 
 void SpotCheck::keep() const {
   for (const Sampled& sampled : sampled_) {
-    check(cudaMemcpyAsync(sampled.kept.get(), binding_.at(sampled.tensor),
-                          program_.tensors[sampled.tensor].bytes(), cudaMemcpyDeviceToDevice,
-                          queue_.stream),
-          "cudaMemcpyAsync");
+    TRAINBENCH_CUDA(cudaMemcpyAsync, sampled.kept.get(), binding_.at(sampled.tensor),
+                    program_.tensors[sampled.tensor].bytes(), cudaMemcpyDeviceToDevice,
+                    queue_.stream);
   }
 }
 

@@ -184,9 +184,8 @@ template <typename... Parameters>
 void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, size_t shared_count,
             typename Is<Parameters>::Type... arguments) {
   void* pointers[] = {static_cast<void*>(&arguments)...};
-  check(cudaLaunchKernel(kernel, grid, dim3(kThreads), pointers, shared_count * sizeof(float),
-                         queue.stream),
-        "cudaLaunchKernel");
+  TRAINBENCH_CUDA(cudaLaunchKernel, kernel, grid, dim3(kThreads), pointers,
+                  shared_count * sizeof(float), queue.stream);
 }
 
 // The same launch, for later.

@@ -19,6 +19,4 @@ struct Context {
 TRAINBENCH_OPS(TRAINBENCH_DECLARE)
 #undef TRAINBENCH_DECLARE
 
-Launch bind_op(const Context& context, const Op& op);
-
 }  // namespace trainbench::cuda

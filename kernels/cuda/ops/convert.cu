@@ -41,9 +41,7 @@ Launch bind(const Context& context, const Convert& op) {
 
 Launch bind(const Context& context, const Zero& op) {
   return [y = context.b.at(op.y), bytes = context.b.program.tensors[op.y].bytes(),
-          stream = context.queue.stream] {
-    check(cudaMemsetAsync(y, 0, bytes, stream), "cudaMemsetAsync");
-  };
+          stream = context.queue.stream] { TRAINBENCH_CUDA(cudaMemsetAsync, y, 0, bytes, stream); };
 }
 
 }  // namespace trainbench::cuda

@@ -16,13 +16,6 @@ struct ImageArgs {
   float shift[4];
 };
 
-struct ImageBlockArgs {
-  ImageArgs images;
-  Shape source;
-  Shape shape;
-  int pad;
-};
-
 // Indexing a kernel's argument by a variable would copy it to local memory.
 __device__ float pick(const float* four, int index) {
   const float low = index == 0 ? four[0] : four[1];
@@ -55,19 +48,18 @@ constexpr int kColours = SpaceToDepth::kColours;
 static_assert(kBlock * kColours == kChannelGroup);
 
 template <typename T, typename Source>
-__global__ void __launch_bounds__(kThreads) image_blocks_kernel(ImageBlockArgs args) {
-  const ImageArgs& images = args.images;
+__global__ void __launch_bounds__(kThreads)
+    image_blocks_kernel(ImageArgs images, Shape source, Shape shape, int pad) {
   for (unsigned item = first_item(); item < images.rows * kBlock; item += item_step()) {
-    const Pixel block = locate(args.shape, static_cast<int>(item / kBlock));
-    const int h = (block.h * kBlock) + static_cast<int>(item % kBlock) - args.pad;
-    const int left = (block.w * kBlock) - args.pad;
+    const Pixel block = locate(shape, static_cast<int>(item / kBlock));
+    const int h = (block.h * kBlock) + static_cast<int>(item % kBlock) - pad;
+    const int left = (block.w * kBlock) - pad;
     const auto is_real = [&](int i) {
       const int w = left + (i / kColours);
-      return h >= 0 && h < args.source.h && w >= 0 && w < args.source.w &&
-             i % kColours < images.colours;
+      return h >= 0 && h < source.h && w >= 0 && w < source.w && i % kColours < images.colours;
     };
     // Padding reads the first pixel, so that no branch keeps the loads from going out together.
-    const int64_t first = int64_t{pixel_at(args.source, block.n, h, left)} * images.colours;
+    const int64_t first = int64_t{pixel_at(source, block.n, h, left)} * images.colours;
     const Group x = each([&](int i) {
       const int offset = (i / kColours * images.colours) + (i % kColours);
       return static_cast<float>(
@@ -115,7 +107,7 @@ Launch bind(const Context& context, const ConvertImages& op) {
                    has_bytes ? convert_images_kernel<T, uint8_t> : convert_images_kernel<T, float>,
                    flat_grid(queue, y.elements() / kChannelGroup), 0, args);
     return bound(queue, has_bytes ? image_blocks_kernel<T, uint8_t> : image_blocks_kernel<T, float>,
-                 flat_grid(queue, y.pixels() * kBlock), 0, {args, x, y, op.blocks->original.pad});
+                 flat_grid(queue, y.pixels() * kBlock), 0, args, x, y, op.blocks->original.pad);
   });
 }
 

@@ -4,17 +4,6 @@
 namespace trainbench::cuda {
 namespace {
 
-struct LossArgs {
-  Loss op;
-  const void* logits;
-  void* d_logits;
-  const int32_t* labels;
-  const StepControls* controls;
-  StepState* state;
-  int rows;
-  int width;
-};
-
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
 template <typename T>
@@ -49,13 +38,15 @@ __device__ __forceinline__ void for_each_class(const T* logits, int classes, Use
 
 // A warp an image.
 template <typename T>
-__global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
+__global__ void __launch_bounds__(kThreads)
+    loss_kernel(Loss op, const T* all_logits, T* d_logits, const int32_t* labels,
+                const StepControls* controls, StepState* state, int rows, int width) {
   const int row = static_cast<int>(first_item() / kWarp);
   const int lane = static_cast<int>(threadIdx.x % kWarp);
-  if (row >= args.rows) return;
-  const T* logits = static_cast<const T*>(args.logits) + (row * args.width);
-  const int label = args.labels[row];
-  const int classes = label < 0 ? 0 : args.op.classes;
+  if (row >= rows) return;
+  const T* logits = all_logits + (row * width);
+  const int label = labels[row];
+  const int classes = label < 0 ? 0 : op.classes;
   const auto labels_logit = static_cast<float>(logits[label < 0 ? 0 : label]);
   float best = -INFINITY;
   for_each_class(logits, classes, [&](int /*c*/, float logit) { best = fmaxf(best, logit); });
@@ -66,7 +57,7 @@ __global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
   int better = 0;
   for_each_class(logits, classes, [&](int c, float logit) {
     sum += expf(logit - best);
-    expected_gap += target_share(args.op, c, label) * (best - logit);
+    expected_gap += target_share(op, c, label) * (best - logit);
     better += outranks(logit, c, labels_logit, label) ? 1 : 0;
   });
   sum = warp_sum(sum);
@@ -74,20 +65,19 @@ __global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
   better = warp_sum(better);
 
   if (lane == 0 && label >= 0) {
-    atomicAdd(&args.state->loss_sum, static_cast<double>(logf(sum) + expected_gap));
-    if (better == 0) atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct), 1ULL);
-    if (better < 5)
-      atomicAdd(reinterpret_cast<unsigned long long*>(&args.state->correct_top5), 1ULL);
+    atomicAdd(&state->loss_sum, static_cast<double>(logf(sum) + expected_gap));
+    if (better == 0) atomicAdd(reinterpret_cast<unsigned long long*>(&state->correct), 1ULL);
+    if (better < 5) atomicAdd(reinterpret_cast<unsigned long long*>(&state->correct_top5), 1ULL);
   }
-  if (args.d_logits == nullptr) return;
-  const float weight = args.controls->loss_weight * args.state->loss_scale;
-  T* gradient = static_cast<T*>(args.d_logits) + (row * args.width);
+  if (d_logits == nullptr) return;
+  const float weight = controls->loss_weight * state->loss_scale;
+  T* gradient = d_logits + (row * width);
   const float inverse_sum = 1 / sum;
-  for_each_group(logits, args.width / kChannelGroup, [&](int group, const Group& values) {
+  for_each_group(logits, width / kChannelGroup, [&](int group, const Group& values) {
     const Group excess = each([&](int i) {
       const int c = (group * kChannelGroup) + i;
       const float probability = expf(values.lane[i] - best) * inverse_sum;
-      return c < classes ? (probability - target_share(args.op, c, label)) * weight : 0;
+      return c < classes ? (probability - target_share(op, c, label)) * weight : 0;
     });
     store<T>(excess, gradient, group);
   });
@@ -97,19 +87,12 @@ __global__ void __launch_bounds__(kThreads) loss_kernel(LossArgs args) {
 
 Launch bind(const Context& context, const Loss& op) {
   const Binding& b = context.b;
-  const Queue& queue = context.queue;
   const Shape logits = b.shape(op.logits);
-  const LossArgs args{op,
-                      b.at(op.logits),
-                      b.at(op.d_logits),
-                      b.at<int32_t>(op.labels),
-                      b.at<StepControls>(op.controls),
-                      b.at<StepState>(op.state),
-                      static_cast<int>(logits.n),
-                      static_cast<int>(logits.c)};
-  return with_type(queue.type, [&](auto is) {
+  return with_type(context.queue.type, [&](auto is) {
     using T = TypeOf<decltype(is)>;
-    return bound(queue, loss_kernel<T>, grid_of(logits.n * kWarp), 0, args);
+    return bound(context.queue, loss_kernel<T>, grid_of(logits.n * kWarp), 0, op,
+                 b.at<T>(op.logits), b.at<T>(op.d_logits), b.at<int32_t>(op.labels),
+                 b.at<StepControls>(op.controls), b.at<StepState>(op.state), logits.n, logits.c);
   });
 }
 

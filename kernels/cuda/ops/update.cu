@@ -16,17 +16,6 @@ __global__ void __launch_bounds__(kThreads)
   if (probe != 0) atomicOr(&state->overflow, 1);
 }
 
-struct UpdateArgs {
-  unsigned groups;
-  float* weights;
-  const float* gradients;
-  float* first_slot;
-  float* second_slot;
-  void* weights_16bit;
-  const StepControls* controls;
-  const StepState* state;
-};
-
 // One group of weights' state.
 struct Slots {
   Group first, second;
@@ -55,34 +44,42 @@ __device__ __forceinline__ Group step(const Adadelta& /*adadelta*/, Slots& slots
 }
 
 template <typename T, typename Kind>
-__global__ void __launch_bounds__(kThreads) update_kernel(UpdateArgs args, Kind optimizer) {
+__global__ void __launch_bounds__(kThreads)
+    update_kernel(Kind optimizer, unsigned groups, float* weights, const float* gradients,
+                  float* first_slot, float* second_slot, void* weights_16bit,
+                  const StepControls* controls, const StepState* state) {
   constexpr bool kHasSecond = std::tuple_size_v<decltype(Kind::kSlots)> > 1;
-  if (args.state->overflow != 0) return;
-  const float rate = args.controls->learning_rate;
-  const float unscale = 1 / args.state->loss_scale;
-  for (unsigned item = first_item(); item < args.groups; item += item_step()) {
-    const Group weight = load<float>(args.weights, item);
-    const Group scaled = load<float>(args.gradients, item);
-    Slots slots{load<float>(args.first_slot, item),
-                kHasSecond ? load<float>(args.second_slot, item) : Group{}};
+  if (state->overflow != 0) return;
+  const float rate = controls->learning_rate;
+  const float unscale = 1 / state->loss_scale;
+  for (unsigned item = first_item(); item < groups; item += item_step()) {
+    const Group weight = load<float>(weights, item);
+    const Group scaled = load<float>(gradients, item);
+    Slots slots{load<float>(first_slot, item),
+                kHasSecond ? load<float>(second_slot, item) : Group{}};
     if (!end_requests()) break;
     const Group g = each([&](int i) {
       return fmaf(weight.lane[i], optimizer.weight_decay, scaled.lane[i] * unscale);
     });
     const Group change = step(optimizer, slots, g);
     const Group moved = each([&](int i) { return fmaf(-rate, change.lane[i], weight.lane[i]); });
-    store<float>(slots.first, args.first_slot, item);
-    if (kHasSecond) store<float>(slots.second, args.second_slot, item);
-    store<float>(moved, args.weights, item);
-    if (args.weights_16bit != nullptr) store<T>(moved, args.weights_16bit, item);
+    store<float>(slots.first, first_slot, item);
+    if (kHasSecond) store<float>(slots.second, second_slot, item);
+    store<float>(moved, weights, item);
+    if (weights_16bit != nullptr) store<T>(moved, weights_16bit, item);
   }
 }
 
 template <typename Kind>
-Launch bind_update(const Queue& queue, const UpdateArgs& args, const Kind& optimizer) {
-  return with_type(queue.type, [&](auto is) {
-    return bound(queue, update_kernel<TypeOf<decltype(is)>, Kind>, flat_grid(queue, args.groups), 0,
-                 args, optimizer);
+Launch bind_update(const Context& context, const Update& op, const Kind& optimizer) {
+  const Binding& b = context.b;
+  const int64_t groups = b.shape(op.weights).elements() / kChannelGroup;
+  return with_type(context.queue.type, [&](auto is) {
+    return bound(context.queue, update_kernel<TypeOf<decltype(is)>, Kind>,
+                 flat_grid(context.queue, groups), 0, optimizer, groups, b.at<float>(op.weights),
+                 b.at<float>(op.gradients), b.at<float>(op.slots[0]), b.at<float>(op.slots[1]),
+                 b.at(op.weights_16bit), b.at<StepControls>(op.controls),
+                 b.at<StepState>(op.state));
   });
 }
 
@@ -109,17 +106,7 @@ Launch bind(const Context& context, const CheckOverflow& op) {
 }
 
 Launch bind(const Context& context, const Update& op) {
-  const Binding& b = context.b;
-  const UpdateArgs args{static_cast<unsigned>(b.shape(op.weights).elements() / kChannelGroup),
-                        b.at<float>(op.weights),
-                        b.at<float>(op.gradients),
-                        b.at<float>(op.slots[0]),
-                        b.at<float>(op.slots[1]),
-                        b.at(op.weights_16bit),
-                        b.at<StepControls>(op.controls),
-                        b.at<StepState>(op.state)};
-  return std::visit([&](const auto& kind) { return bind_update(context.queue, args, kind); },
-                    op.optimizer);
+  return std::visit([&](const auto& kind) { return bind_update(context, op, kind); }, op.optimizer);
 }
 
 Launch bind(const Context& context, const AdjustLossScale& op) {

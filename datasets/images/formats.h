@@ -1,4 +1,4 @@
-// CIFAR-10's binary format: each record is a label, then 32x32 planes of red, green and blue.
+// The formats that hold a whole split of images in a few files: MNIST's IDX, and CIFAR-10's.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,17 @@
 
 namespace trainbench {
 
-constexpr int64_t kMaxCifarBytes = int64_t{1} << 30;
+struct IdxArray {
+  std::vector<int64_t> dims;
+  std::string values;  // One byte each.
+};
+
+// Takes plain or gzipped contents. Throws InputError, starting with `name`.
+IdxArray parse_idx(const std::string& name, std::string_view contents);
+
+// Nothing if the folder holds no file with one of MNIST's names.
+std::optional<Dataset> open_idx_folder(const std::filesystem::path& folder,
+                                       const DataOptions& options);
 
 struct CifarImages {
   std::string pixels;  // Rows x columns x channels.
