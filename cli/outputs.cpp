@@ -202,9 +202,9 @@ int guard_outputs(const Command& command, const Strings& words, const std::funct
     if (input == named.inputs.end()) {
       outputs.emplace_back(command, output);
     } else if (!input->option.empty()) {
-      clash = fmt::format("{} and {} both name {}; that would overwrite the {}", output.option,
-                          input->option, input->path,
-                          input->option.starts_with("--") ? "file" : lower(input->option));
+      clash = fmt::format("{} and {} both name {}; {}", output.option, input->option, input->path,
+                          input->option == "LOG" ? "that would overwrite the log"
+                                                 : output.option + " would replace " + input->path);
     }
   }
   if (!is_writer) return clash.empty() ? run_secondary_rank(outputs, run) : 0;

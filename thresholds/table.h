@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text/specifier.h"
 #include "results/record/selector.h"
-#include "thresholds/specifier.h"
 
 namespace trainbench {
 

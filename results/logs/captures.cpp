@@ -193,7 +193,7 @@ class GroupValue {
 
 CaptureReader::CaptureReader(const Line& line) : line_(line) {
   static const RE2 whole((std::string(non_finite_expression())));
-  static const RE2 padded(" {2,}" + std::string(non_finite_expression()));
+  static const RE2 padded("(?: {2,})?" + std::string(non_finite_expression()));
   static const RE2 word(R"((?i)[-+]?\b(?:nan|inf)\b)");
   if (!line.has("nan") && !line.has("inf") && !line.has("∞") && !line.has(".#")) return;
   find_non_finite(whole);

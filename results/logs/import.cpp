@@ -51,7 +51,7 @@ class Importer {
     if (!started_at_) started_at_ = timestamp_of(line);
     try {
       if (read_own_line(line)) return;
-      if (matches_.read(line)) last_match_line_ = line.number;
+      if (matches_.read(for_patterns(line))) last_match_line_ = line.number;
     } catch (const InputError& error) {
       throw InputError("{}:{}: {}", name_, line.number, error.what());
     }
@@ -79,9 +79,9 @@ class Importer {
     FormatReader* reader = own_record_ ? nullptr : choose_format();
     Record record = own_record_ ? *own_record_ : from_lines(reader);
     matches_.report(record);
-    if (options_.exit_status != 0) {
+    if (options_.exit_status.value_or(0) != 0) {
       record.invalidate("exit_status",
-                        fmt::format("the job exited with status {}", options_.exit_status));
+                        fmt::format("the job exited with status {}", *options_.exit_status));
     }
     if (record.metrics.empty() && soundness(record) == Verdict::kPass) refuse_as_empty(reader);
     require_length(record, "epochs", options_.epochs, 0);
@@ -94,6 +94,15 @@ class Importer {
  private:
   [[nodiscard]] bool accepts_records() const {
     return options_.format.empty() || options_.format == "trainbench";
+  }
+
+  // People save logs without the last newline. A cut in the decimals loses little of a figure.
+  [[nodiscard]] Line for_patterns(Line line) const {
+    static const RE2 decimals(R"(\d\.\d+$)", RE2::Latin1);
+    if (line.open_end && !line.broken_off)
+      line.open_end =
+          options_.exit_status != 0 && !RE2::PartialMatch(std::string(line.raw), decimals);
+    return line;
   }
 
   bool read_own_line(const Line& line) {

@@ -20,7 +20,7 @@ struct ImportOptions {
   std::optional<double> started_at;
   std::optional<int64_t> epochs;  // A log that shows fewer is invalid.
   std::optional<int64_t> steps;
-  int exit_status = 0;
+  std::optional<int> exit_status;  // A job that is known to have ended well wrote its whole log.
 };
 
 // The values of ImportOptions::format.

@@ -81,8 +81,11 @@ std::string Scan::until(std::string_view stops) {
 }
 
 bool Line::is_cut_short() const {
+  // A full stop ends a sentence, but may also be part of a name such as "val.loss".
   static const RE2 ending(R"((?:[)\]}%]|[a-z]\.)$)", RE2::Latin1);
-  return open_end && (broken_off || !RE2::PartialMatch(piece_of(raw), ending));
+  static const RE2 dotted(R"([a-z]\.[a-z].* : .*[.%]$)", RE2::Latin1);
+  return open_end && (broken_off || !RE2::PartialMatch(piece_of(raw), ending) ||
+                      RE2::PartialMatch(piece_of(raw), dotted));
 }
 
 std::string cut_short_message(int64_t line) {

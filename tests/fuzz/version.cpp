@@ -1,7 +1,7 @@
 // Fuzzes a specifier and two versions, one a line, for the laws of their order.
+#include "base/text/specifier.h"
 #include "base/text/text.h"
 #include "tests/fuzz/target.h"
-#include "thresholds/specifier.h"
 
 void trainbench::fuzz(std::string_view input) {
   Strings lines = split(input, '\n');

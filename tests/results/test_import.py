@@ -86,7 +86,7 @@ def test_a_log_without_its_last_line_is_invalid(name):
         (LOGS["huggingface"].replace("0.6", "nan"), [], "the loss is nan"),
         ("loss=NaN, rate 5\n", ["--metric", r"rate=rate (\S+)"], "the loss is nan"),
         ("{'train_runtime': 15", [], "cut short"),
-        (LOGS["tf"].rstrip(), [], "cut short"),
+        (LOGS["tf"].rstrip()[:-1], [], "cut short"),
         ("rate nan\nrate 5\n", ["--metric", r"rate=rate (\S+)"], "rate is nan"),
         (LOGS["tf"] + "1\timages/sec: 700.0\n", [], "the log stops at line 15"),
         (LOGS["tf"], ["--steps", 22], "21 of 22 steps"),

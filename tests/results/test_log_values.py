@@ -172,6 +172,14 @@ def test_a_whole_value_needs_no_newline(end):
     assert imported("took 150.5 s\n" + end, "t=took ([0-9.]+) s")["metrics"] == {"t": 15}
 
 
+def test_a_last_figure_with_decimals_or_from_a_job_that_ended_well_needs_no_newline():
+    assert imported("rate 950.5", "r=rate (.*)")["metrics"] == {"r": 950.5}
+    assert "cut short" in problem("rate 9.5e+02\nrate 9.5", "r=rate (.*)")
+    words = ["import", write("log", "rate 950"), "--metric=r=rate (.*)"]
+    trainbench(*words, status=3)
+    trainbench(*words, "--exit-status=0")
+
+
 def test_which_of_many_values_is_kept():
     log = "".join(f"rate {rate}\n" for rate in (100, 5, 900, 110, 120))
     keeps = {"a": "", "b": ":last", "c": ":median", "d": ":least", "e": ":MOST", "val:f": ":max"}

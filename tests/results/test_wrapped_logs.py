@@ -80,6 +80,16 @@ def test_a_cut_never_gives_another_sound_record(name):
         assert not is_sound(result) or result in whole_logs, (names, text[:length][-80:])
 
 
+@pytest.mark.parametrize("name", LOGS)
+def test_no_cut_of_the_last_line_gives_another_sound_record(name):
+    *lines, last = wrappers.lines_of(LOGS[name])
+    start = "".join(lines)
+    whole_logs = [outcome(start), outcome(start + last)]
+    for length in range(max(1, len(last) - 80), len(last)):
+        result = outcome(start + last[:length])
+        assert not is_sound(result) or result in whole_logs, last[:length]
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_no_form_hides_a_nan(form):
     result = outcome(FORMS[form](DIVERGED, random.Random(0)))

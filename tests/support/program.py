@@ -32,6 +32,7 @@ def verdict(*words, status=0):
 def refusal(*words, **options):
     """The one line on standard error with which the program exits with status 2."""
     lines = trainbench(*words, status=2, **options).stderr.splitlines()
+    lines = [line for line in lines if not line.startswith("trainbench: note: this CPU lacks")]
     assert len(lines) == 1, lines
     return lines[0]
 

@@ -83,7 +83,8 @@ class MlperfReader : public FormatReader {
 
   void read_stop(const Json* metadata, double time, const Line& line) {
     FormatReader::take(Role::kCloses, {}, line);
-    if (run_start_) put(Slot::kMetric, "train_seconds", time - *run_start_, line);
+    if (run_start_ && time != *run_start_)
+      put(Slot::kMetric, "train_seconds", time - *run_start_, line);
     if (metadata == nullptr) return;
     put(Slot::kTotal, "total", number_in(text_at(metadata, "throughput")), line);
     const std::string status = text_at(metadata, "status");

@@ -1,4 +1,4 @@
-#include "thresholds/specifier.h"
+#include "base/text/specifier.h"
 
 #include <algorithm>
 
