@@ -109,6 +109,30 @@ class Cluster:
                 "tc", "-n", namespace, "qdisc", "replace", "dev", "eth0", "root", "tbf", *bucket
             )
 
+    def slow_link(self, one: int, other: int, bytes_per_second: float, others: float) -> None:
+        """Limits what two hosts send each other, and what they send the rest to `others`."""
+        for source, target in ((one, other), (other, one)):
+            tc = ("tc", "-n", f"{self.prefix}-{source}")
+            link = ("add", "dev", "eth0", "parent", "1:")
+            command(
+                *tc,
+                "qdisc",
+                "replace",
+                "dev",
+                "eth0",
+                "root",
+                "handle",
+                "1:",
+                "htb",
+                "default",
+                "2",
+            )
+            for name, rate in (("1:1", bytes_per_second), ("1:2", others)):
+                bucket = ("htb", "rate", f"{8 * rate:.0f}bit", "burst", "128kb", "cburst", "128kb")
+                command(*tc, "class", *link, "classid", name, *bucket)
+            match = ("u32", "match", "ip", "dst", f"{NETWORK}.{target}", "flowid", "1:1")
+            command(*tc, "filter", *link, "protocol", "ip", *match)
+
     def cut(self, host: int) -> None:
         command("ip", "-n", self.head, "link", "set", f"to{host}", "nomaster")
 

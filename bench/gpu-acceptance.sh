@@ -31,6 +31,7 @@ precisions  30 ResNet-50 in bf16 and tf32
 resume      20 checkpoints, and captured tensors
 infer       20 inference against the CPU's
 models      60 DenseNet's and SqueezeNet's logits and steps against PyTorch's
+engines    120 training through PyTorch and TensorFlow
 sanitizer   30 our kernels under compute-sanitizer
 profile    100 the tuner, and a profile of the step that it chooses
 fusion      80 ResNet-50 at --fusion full against the plain path
@@ -121,6 +122,7 @@ part_nccl() {
       ;;
     *) return 1 ;;
   esac
+  on_two_gpus pairwise allreduce --pairwise --max-bytes 1M || return 1
   # With NCCL's log on, standard output must still hold the record alone.
   NCCL_DEBUG=INFO "${two_ranks[@]}" "$bin/trainbench" run resnet50 "${tiny[@]}" --device cuda \
     --output - >"$output/nccl.json" || return
@@ -184,6 +186,31 @@ part_models() {
     "$python" "$bench/parity.py" "$model" --trainbench "$bin/trainbench" --tolerance 5e-2 \
       --device "$device" --precision fp32 --no-tune || return
   done
+}
+
+part_engines() {
+  local engine mode words=(mnist-mlp --steps 20 --warmup 1 --python "$python") loss ran=()
+  run engine-native "${words[@]}" --no-tune || return
+  for engine in pytorch tensorflow; do
+    for mode in "" --compile --cuda-graph; do
+      [[ $mode != --cuda-graph || $engine$device == pytorchcuda ]] || continue
+      if ! run "$engine$mode" "${words[@]}" --engine $engine $mode; then
+        grep -qs "has no module" "$output/$engine$mode.json" || return 1
+        unproved "--engine $engine, which $python lacks"
+        continue 2
+      fi
+      loss=$(field "$engine$mode" train_loss)
+      awk "BEGIN { exit ($loss / $(field engine-native train_loss) - 1) ^ 2 > 0.0004 }" ||
+        fail "$engine $mode has a loss of $loss, which is not the native run's"
+    done
+    ran+=("$engine")
+    [[ $device == cuda ]] || continue
+    on_two_gpus "$engine-ranks" run "${words[@]}" --engine $engine && continue
+    (($? == skipped)) || return 1
+    unproved "$engine over NCCL, which needs two GPUs"
+  done
+  ((${#ran[@]})) || skip "$python has neither framework"
+  echo "${ran[*]} gave the native run's loss"
 }
 
 part_sanitizer() {

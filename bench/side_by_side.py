@@ -11,11 +11,17 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+MODES = {
+    "eager": ["--no-channels-last"],
+    "channels-last": [],
+    "compile": ["--compile", "--no-channels-last"],
+    "compile-channels-last": ["--compile"],
+    "cuda-graph": ["--cuda-graph"],
+}
 CPU_MODES = "eager,channels-last,compile,compile-channels-last"
 GPU_MODES = "eager,channels-last,compile-channels-last,cuda-graph"
 # The batch, the timed steps and the warm-up steps, by device and by whether the images are photos.
@@ -43,7 +49,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--precision")
     for name in ("--batch-size", "--steps", "--image-size", "--threads"):
         parser.add_argument(name, type=int)
-    parser.add_argument("--ranks", type=int, default=1, help="above 1, PyTorch uses DDP over Gloo")
+    parser.add_argument("--ranks", type=int, default=1, help="above 1, PyTorch uses DDP")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--mode-timeout", type=float, help="seconds before a mode is given up")
     parser.add_argument("--min-speedup", type=float, default=0)
@@ -67,16 +73,14 @@ def shared_words(options: argparse.Namespace) -> list[str]:
 
 def measure(options: argparse.Namespace, mode: str | None, timeout: float | None = None) -> Sample:
     """One launch of PyTorch in `mode`, or of trainbench if there is none."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [str(options.trainbench), "run", "--output=-"]
-        if mode:
-            command = [sys.executable, str(HERE / "torch_peer.py"), f"--mode={mode}"]
-            command.append(f"--rendezvous={folder}/ranks")
-        if options.ranks > 1:
-            launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
-            command = [*launcher, "-np", str(options.ranks), *command]
-        command += shared_words(options)
-        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+    command = [str(options.trainbench), "run", "--output=-", *shared_words(options)]
+    if mode:
+        command += ["--engine=pytorch", f"--python={sys.executable}", "--stall-timeout=1h"]
+        command += MODES[mode]
+    if options.ranks > 1:
+        launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
+        command = [*launcher, "-np", str(options.ranks), *command]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
     if done.returncode != 0:
         raise subprocess.SubprocessError(f"status {done.returncode}: {done.stderr[-2000:]}")
     result = json.loads(done.stdout.splitlines()[-1])
@@ -102,8 +106,6 @@ def fastest_mode(options: argparse.Namespace) -> tuple[str, Sample]:
 
 def main() -> None:
     options = parse()
-    if options.ranks > 1 and options.device == "cuda":
-        sys.exit("--ranks is for the CPU: Gloo would hold PyTorch back on GPUs")
     print(*shared_words(options), f"on {options.ranks} rank(s)", flush=True)
     best, first = fastest_mode(options)
     samples: dict[str | None, list[Sample]] = {best: [first], None: [measure(options, None)]}

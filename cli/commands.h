@@ -6,6 +6,8 @@
 namespace trainbench {
 
 Command ab_command();
+Command bisect_command();
+Command hosts_command();
 Command allreduce_command();
 Command check_command();
 Command compare_command();
@@ -15,6 +17,7 @@ Command doctor_command();
 Command import_command();
 Command job_command();
 Command run_command();
+Command checking_run_command();  // It refuses what `run` would before it starts, and runs nothing.
 Command suite_command();
 Command tensors_command();
 Command thresholds_command();

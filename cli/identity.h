@@ -20,6 +20,7 @@ class IdentityOptions {
 
   // Whether --image names a GPU image, which makes `--device auto` mean CUDA.
   [[nodiscard]] bool names_gpu_image() const { return text_of(image_, "processor") == "gpu"; }
+  [[nodiscard]] bool states_version() const { return build_.contains("version"); }
 
  private:
   Fields image_;

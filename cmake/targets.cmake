@@ -20,10 +20,10 @@ function(trainbench_library name)
   target_link_libraries(tb_${name} PUBLIC ${arg_LINKS})
 endfunction()
 
-# trainbench_ship(KIND FOLDER) ships the folder's .jsonc files as share/trainbench/KIND, where the
-# program looks for them beside its own bin/ folder, built or installed.
+# trainbench_ship(KIND FOLDER) ships the folder's .jsonc and .py files as share/trainbench/KIND, where
+# the program looks for them beside its own bin/ folder, built or installed.
 function(trainbench_ship kind folder)
-  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.jsonc)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.jsonc ${folder}/*.py)
   foreach(file ${files})
     cmake_path(GET file FILENAME name)
     configure_file(${file} ${PROJECT_BINARY_DIR}/share/trainbench/${kind}/${name} COPYONLY)

@@ -27,8 +27,10 @@ class Communicator {
   virtual std::string transport() { return {}; }
 };
 
+class World;
+
 // For fp32 in host memory.
-std::unique_ptr<Communicator> make_mpi_communicator();
+std::unique_ptr<Communicator> make_mpi_communicator(const World& world);
 
 struct NcclOptions {
   int rank;

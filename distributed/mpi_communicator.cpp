@@ -10,6 +10,7 @@
 #include "base/liveness.h"
 #include "distributed/communicator.h"
 #include "distributed/mpi_error.h"
+#include "distributed/world.h"
 
 namespace trainbench {
 namespace {
@@ -21,9 +22,9 @@ constexpr size_t kTags = 32768;                // The fewest tags that MPI guara
 
 class MpiCommunicator final : public Communicator {
  public:
-  MpiCommunicator() {
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
+  explicit MpiCommunicator(const World& world) : group_(MPI_Comm_f2c(world.handle())) {
+    MPI_Comm_rank(group_, &rank_);
+    MPI_Comm_size(group_, &ranks_);
     requests_.fill(MPI_REQUEST_NULL);
   }
 
@@ -31,7 +32,7 @@ class MpiCommunicator final : public Communicator {
     if (element != Element::kF32) throw std::logic_error("the MPI allreduce takes only fp32");
     if (count < kSmallestMessage * ranks_ || ranks_ == 1) {
       TRAINBENCH_MPI(MPI_Iallreduce, MPI_IN_PLACE, data, static_cast<int>(count), MPI_FLOAT,
-                     MPI_SUM, MPI_COMM_WORLD, &trees_.emplace_back());
+                     MPI_SUM, group_, &trees_.emplace_back());
       return;
     }
     const int64_t pieces = 1 + ((count - 1) / (kLargestMessage * ranks_));
@@ -114,9 +115,9 @@ class MpiCommunicator final : public Communicator {
     lane.received.resize(std::max(lane.received.size(), in.size()));
     TRAINBENCH_MPI(MPI_Irecv, adds(lane) ? lane.received.data() : in.data(),
                    static_cast<int>(in.size()), MPI_FLOAT, (rank_ + ranks_ - 1) % ranks_, lane.tag,
-                   MPI_COMM_WORLD, &requests_.at(2 * index));
+                   group_, &requests_.at(2 * index));
     TRAINBENCH_MPI(MPI_Isend, out.data(), static_cast<int>(out.size()), MPI_FLOAT,
-                   (rank_ + 1) % ranks_, lane.tag, MPI_COMM_WORLD, &requests_.at((2 * index) + 1));
+                   (rank_ + 1) % ranks_, lane.tag, group_, &requests_.at((2 * index) + 1));
   }
 
   void advance(size_t index) {
@@ -138,6 +139,7 @@ class MpiCommunicator final : public Communicator {
     fill_lanes();
   }
 
+  MPI_Comm group_;
   int rank_ = 0;
   int ranks_ = 1;
   std::vector<MPI_Request> trees_;
@@ -150,8 +152,8 @@ class MpiCommunicator final : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_mpi_communicator() {
-  return std::make_unique<MpiCommunicator>();
+std::unique_ptr<Communicator> make_mpi_communicator(const World& world) {
+  return std::make_unique<MpiCommunicator>(world);
 }
 
 }  // namespace trainbench

@@ -59,6 +59,7 @@ World::World(const Launcher& launcher) : World() {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     uses_mpi_ = true;
+    handle_ = MPI_Comm_c2f(MPI_COMM_WORLD);
     allows_threads_ = threading == MPI_THREAD_MULTIPLE;
   }
   if (rank_ != launcher.rank) {
@@ -92,8 +93,23 @@ World::World(const Launcher& launcher) : World() {
   }
 }
 
+World::World(const World& whole, int group) : is_group_(true) {
+  MPI_Comm part = MPI_COMM_NULL;
+  int size = 0;
+  TRAINBENCH_MPI(MPI_Comm_split, MPI_Comm_f2c(whole.handle_), group, whole.rank_, &part);
+  MPI_Comm_rank(part, &rank_);
+  MPI_Comm_size(part, &size);
+  handle_ = MPI_Comm_c2f(part);
+  hosts_.resize(size);
+  hosts_ = all_gather(host_name());
+}
+
 void World::finalize() {
   const Waiting waiting;
+  if (std::exchange(is_group_, false)) {
+    MPI_Comm part = MPI_Comm_f2c(handle_);
+    MPI_Comm_free(&part);
+  }
   if (std::exchange(uses_mpi_, false)) check_mpi(MPI_Finalize(), "MPI_Finalize");
 }
 
@@ -107,14 +123,14 @@ std::string World::describe(int rank) const {
 
 void World::barrier() const {
   const Waiting waiting;
-  if (size() > 1) TRAINBENCH_MPI(MPI_Barrier, MPI_COMM_WORLD);
+  if (size() > 1) TRAINBENCH_MPI(MPI_Barrier, MPI_Comm_f2c(handle_));
 }
 
 void World::sum(std::span<double> values) const {
   if (size() == 1) return;
   const Waiting waiting;
   TRAINBENCH_MPI(MPI_Allreduce, MPI_IN_PLACE, values.data(), static_cast<int>(values.size()),
-                 MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+                 MPI_DOUBLE, MPI_SUM, MPI_Comm_f2c(handle_));
 }
 
 void World::broadcast(std::span<std::byte> bytes) const {
@@ -122,7 +138,7 @@ void World::broadcast(std::span<std::byte> bytes) const {
   for (size_t done = 0; size() > 1 && done < bytes.size(); done += kPiece) {
     const Waiting waiting;
     const auto count = static_cast<int>(std::min(kPiece, bytes.size() - done));
-    TRAINBENCH_MPI(MPI_Bcast, &bytes[done], count, MPI_BYTE, 0, MPI_COMM_WORLD);
+    TRAINBENCH_MPI(MPI_Bcast, &bytes[done], count, MPI_BYTE, 0, MPI_Comm_f2c(handle_));
   }
 }
 
@@ -139,7 +155,7 @@ std::vector<double> World::all_gather(double value) const {
   if (size() == 1) return values;
   const Waiting waiting;
   TRAINBENCH_MPI(MPI_Allgather, &value, 1, MPI_DOUBLE, values.data(), 1, MPI_DOUBLE,
-                 MPI_COMM_WORLD);
+                 MPI_Comm_f2c(handle_));
   return values;
 }
 
@@ -152,7 +168,7 @@ std::vector<std::string> World::all_gather(const std::string& text) const {
   std::string all(offsets.back() + lengths.back(), '\0');
   const Waiting waiting;
   TRAINBENCH_MPI(MPI_Allgatherv, text.data(), lengths[rank_], MPI_CHAR, all.data(), lengths.data(),
-                 offsets.data(), MPI_CHAR, MPI_COMM_WORLD);
+                 offsets.data(), MPI_CHAR, MPI_Comm_f2c(handle_));
   std::vector<std::string> texts;
   texts.reserve(size());
   for (int rank = 0; rank < size(); ++rank)

@@ -30,6 +30,8 @@ class World {
   // Starts MPI if the launcher provides it. Throws RunError if it sees another size or rank than
   // announced.
   explicit World(const Launcher& launcher);
+  // The ranks of `whole` that give the same `group`, in their order. It counts as one node.
+  World(const World& whole, int group);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
@@ -44,6 +46,8 @@ class World {
   [[nodiscard]] const std::vector<int>& local_ranks() const { return local_ranks_; }
   [[nodiscard]] int local_rank() const;
   [[nodiscard]] int nodes() const { return nodes_; }
+  // MPI's communicator as a Fortran handle, which keeps mpi.h out of this header.
+  [[nodiscard]] int handle() const { return handle_; }
   // "rank 3 on host-b".
   [[nodiscard]] std::string describe(int rank) const;
 
@@ -61,6 +65,8 @@ class World {
 
  private:
   bool uses_mpi_ = false;
+  bool is_group_ = false;
+  int handle_ = 0;
   bool allows_threads_ = false;
   bool has_shared_error_ = false;
   int rank_ = 0;

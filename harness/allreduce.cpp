@@ -69,6 +69,19 @@ AllreduceSample measure_allreduce(World& world, Device& device, int64_t bytes, i
   return {bytes, seconds, static_cast<int64_t>(wrong), world.size()};
 }
 
+Device& open_for_allreduce(Session& session, const SweepOptions& options, int64_t bytes) {
+  World& world = session.world;
+  world.run_and_share_errors([&] {
+    if (world.size() < 2)
+      throw InputError("allreduce needs at least two ranks; start it with mpirun");
+  });
+  require_same_on_all_ranks(world, {{"--iterations", options.iterations}}, "options");
+  Device& device = open_device(session, options.device);
+  world.run_and_share_errors([&] { require_room_for(bytes, device); });
+  liveness().begin("allreduce");
+  return device;
+}
+
 void sweep_allreduce(Session& session, const SweepOptions& options,
                      const std::function<void(const AllreduceSample&)>& on_sample) {
   World& world = session.world;
@@ -78,17 +91,12 @@ void sweep_allreduce(Session& session, const SweepOptions& options,
                         {"factor", options.factor}};
   session.journal.edit([&](Record& record) { record.workload.update(sweep); });
   world.run_and_share_errors([&] {
-    if (world.size() < 2)
-      throw InputError("allreduce needs at least two ranks; start it with mpirun");
     if (options.min_bytes > options.max_bytes)
       throw InputError("--min-bytes is larger than --max-bytes");
   });
-  require_same_on_all_ranks(world, {{"--iterations", options.iterations}}, "options");
-  Device& device = open_device(session, options.device);
   int64_t largest = options.min_bytes;
   while (largest * options.factor <= options.max_bytes) largest *= options.factor;
-  world.run_and_share_errors([&] { require_room_for(largest, device); });
-  liveness().begin("allreduce");
+  Device& device = open_for_allreduce(session, options, largest);
   const CpuMonitor cpu;
   std::vector<AllreduceSample> samples;
   for (int64_t bytes = options.min_bytes; bytes <= options.max_bytes; bytes *= options.factor) {

@@ -34,6 +34,9 @@ struct SweepOptions {
   int iterations = 20;
 };
 
+// All ranks call it together. Throws InputError unless an allreduce of `bytes` can be run.
+Device& open_for_allreduce(Session& session, const SweepOptions& options, int64_t bytes);
+
 // `trainbench allreduce` on one rank. `on_sample` is called on rank 0.
 void sweep_allreduce(Session& session, const SweepOptions& options,
                      const std::function<void(const AllreduceSample&)>& on_sample);

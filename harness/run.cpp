@@ -9,6 +9,7 @@
 #include "datasets/images/photos/tree.h"
 #include "graph/compiler/fusion/fuse.h"
 #include "harness/capture/recorder.h"
+#include "harness/framework/framework.h"
 #include "harness/measure/assessment.h"
 #include "harness/measure/inference.h"
 #include "harness/measure/profile.h"
@@ -62,14 +63,14 @@ StoredWeights starting_weights(const RunPlan& plan) {
   return {initial_weights(plan.stored_layout, plan.recipe.seed)};
 }
 
-void save(const RunPlan& plan, const ModelMemory& memory, const Progress& progress) {
+void save(const RunPlan& plan, Engine& engine, const Progress& progress) {
   const std::string& path = plan.files.save;
   // A diverged model must not replace the file, which may be the one that the run started from.
-  if (!std::isfinite(progress.epoch.loss_sum) || !memory.weights_digest()) {
+  if (!std::isfinite(progress.epoch.loss_sum) || !engine.weights_digest()) {
     print_diagnostic("note", fmt::format("{} was not written, since the model diverged", path));
   } else if (plan.is_training) {
     const int64_t batches = progress.earlier_batches + progress.steps;
-    write_safetensors(path, state_dict(plan.layout, {memory.weights(), batches}));
+    write_safetensors(path, state_dict(plan.layout, {engine.weights(), batches}));
   } else {
     // The device's weights are folded.
     write_safetensors(path, state_dict(plan.stored_layout, starting_weights(plan)));
@@ -92,12 +93,94 @@ void profile(const World& world, const RunPlan& plan, Device& device, Steps& ste
   if (world.is_root()) write_file(plan.files.trace, merged_trace(events));
 }
 
-}  // namespace
+// A few more steps, so that a verdict can name the ops that slowed down with no second launch.
+void sample_ops(Session& session, Device& device, Steps& steps, const Measurement& measured) {
+  constexpr int64_t kFewestTimedSteps = 3;
+  constexpr int64_t kTimedStepsForEach = 10;
+  if (measured.steps < kFewestTimedSteps || !std::isfinite(measured.progress.epoch.loss_sum))
+    return;
+  const int64_t count = kProfiled.at(measured.seconds / static_cast<double>(measured.steps));
+  Profiler profiler(*device.backend, device.traits.is_asynchronous);
+  steps.run_untimed(std::min(count, divide_up(measured.steps, kTimedStepsForEach)), profiler);
+  profiler.finish();
+  session.journal.edit([&](Record& record) { record.op_ms = profiler.op_ms(); });
+}
 
-void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE* results) {
+// The part of a run that is the same for every engine: the warm-up, the timed steps, and their
+// assessment.
+class Stopwatch {
+ public:
+  Stopwatch(Session& session, Steps& steps, ProgressBar& bar, LogPrinter& log)
+      : session_(session),
+        steps_(steps),
+        bar_(bar),
+        log_(log),
+        monitor_(steps.device.info.id, steps.device.sharers) {
+    session.journal.edit([&](Record& record) {
+      record.metrics["startup_seconds"] = now_seconds() - session.started_seconds;
+    });
+    bar.say("warming up");
+    step_seconds = steps.warm_up();
+    bar.clear();
+  }
+
+  Measurement run(const Progress& start, const std::vector<LoopListener*>& more, pid_t worker = 0) {
+    const StepCount& timed = steps_.plan.length.timed;
+    const int64_t total_steps = (timed.is_fixed() ? 0 : start.steps) + timed.at(step_seconds);
+    ProgressReporter reporter(session_.journal, steps_.plan, bar_, log_, total_steps);
+    // The monitor closes its window before a checkpoint is written.
+    std::vector<LoopListener*> listeners{&monitor_};
+    std::ranges::copy_if(more, std::back_inserter(listeners), std::identity());
+    if (session_.world.is_root()) listeners.push_back(&reporter);
+    cpu_.emplace(worker);
+    Measurement measured = measure(steps_, start, total_steps, listeners);
+    bar_.clear();
+    return measured;
+  }
+
+  void report(const Measurement& measured) {
+    liveness().begin("reporting");
+    report_measurement(session_, steps_.plan, steps_.device, steps_.engine, measured, *cpu_,
+                       monitor_.readings());
+  }
+
+  double step_seconds = 0;
+
+ private:
+  Session& session_;
+  Steps& steps_;
+  ProgressBar& bar_;
+  LogPrinter& log_;
+  GpuMonitor monitor_;
+  std::optional<CpuMonitor> cpu_;
+};
+
+void run_framework(Session& session, const RunOptions& options, ProgressBar& bar, LogPrinter& log) {
   World& world = session.world;
-  ProgressBar bar(world.is_root());
-  world.run_and_share_errors([&] { prepare_outputs(options, world); });
+  auto& framework = session.keep<Framework>();
+  bar.say("starting the framework");
+  Device& device = framework.open(session, options);
+  const RunPlan& plan = make_plan(session, options, device);
+  StoredWeights stored;
+  world.run_and_share_errors([&] {
+    if (world.is_root()) stored = starting_weights(plan);
+  });
+  liveness().begin("building the model");
+  framework.build(world, plan, std::move(stored.weights));
+  Steps steps(world, plan, device, framework);
+  Stopwatch stopwatch(session, steps, bar, log);
+  const Measurement measured =
+      stopwatch.run({.earlier_batches = stored.batches_tracked}, {}, framework.process());
+  stopwatch.report(measured);
+  framework.report(session, measured.steps);
+  world.run_and_share_errors([&] {
+    if (world.is_root() && !plan.files.save.empty()) save(plan, framework, measured.progress);
+  });
+}
+
+void run_native(Session& session, const RunOptions& options, ProgressBar& bar, LogPrinter& log,
+                std::FILE* results) {
+  World& world = session.world;
   Device& device = open_device(session, options.device);
   RunPlan& plan = make_plan(session, options, device);
   std::unique_ptr<Checkpoints> checkpoints;
@@ -129,45 +212,44 @@ void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE
       plan.layout.statistics_elements() < plan.stored_layout.statistics_elements())
     stored.weights =
         fold_weights(plan.stored_network, plan.stored_layout, stored.weights, plan.layout);
-  memory.load_from_root(world, std::move(stored.weights));
-  GpuMonitor monitor(device.info.id, device.sharers);
-  session.journal.edit([&](Record& record) {
-    record.metrics["startup_seconds"] = now_seconds() - session.started_seconds;
-  });
+  memory.load(weights_of_root(world, plan.layout, std::move(stored.weights)));
 
   Steps steps(world, plan, device, *trainer);
-  bar.say("warming up");
-  const double step_seconds = steps.warm_up();
-  bar.clear();
-  if (plan.files.profiles()) profile(world, plan, device, steps, step_seconds, results);
+  Stopwatch stopwatch(session, steps, bar, log);
+  if (plan.files.profiles()) profile(world, plan, device, steps, stopwatch.step_seconds, results);
   Progress start{.earlier_batches = stored.batches_tracked};
   if (checkpoints) start = checkpoints->restore(memory).value_or(start);
-  const StepCount& timed = plan.length.timed;
-  const int64_t total_steps = (timed.is_fixed() ? 0 : start.steps) + timed.at(step_seconds);
-  ProgressReporter reporter(session.journal, plan, bar, log, total_steps);
   std::unique_ptr<LoopListener> emergency;
   if (world.is_root() && checkpoints) emergency = emergency_checkpoint(*checkpoints, steps);
-  // The monitor closes its window before a checkpoint is written, and a run that must stop does so
-  // before the recorder starts on a step.
-  std::vector<LoopListener*> listeners{&monitor, emergency.get(), recorder.get(),
-                                       checkpoints.get()};
-  if (world.is_root()) listeners.push_back(&reporter);
-  std::erase(listeners, nullptr);
-  const CpuMonitor cpu;
-  const Measurement measured = measure(steps, start, total_steps, listeners);
+  // A run that must stop does so before the recorder starts on a step.
+  const Measurement measured =
+      stopwatch.run(start, {emergency.get(), recorder.get(), checkpoints.get()});
   emergency.reset();
-  bar.clear();
-
-  liveness().begin("reporting");
-  report_measurement(session, plan, device, memory, measured, cpu, monitor.readings());
+  stopwatch.report(measured);
   if (!plan.is_training) {
     const Metrics latencies = measure_latencies(plan, device, *trainer, measured.steps);
     session.journal.edit([&](Record& record) { record.metrics.update(latencies); });
   }
   if (!plan.files.predictions.empty()) write_predictions(world, plan, *trainer, measured.steps);
   world.run_and_share_errors([&] {
-    if (world.is_root() && !plan.files.save.empty()) save(plan, memory, measured.progress);
+    if (world.is_root() && !plan.files.save.empty()) save(plan, *trainer, measured.progress);
   });
+  sample_ops(session, device, steps, measured);
+}
+
+}  // namespace
+
+void run(Session& session, const RunOptions& options, LogPrinter& log, std::FILE* results) {
+  ProgressBar bar(session.world.is_root());
+  session.world.run_and_share_errors([&] {
+    refuse_foreign_options(options);
+    prepare_outputs(options, session.world);
+  });
+  if (options.engine.kind == EngineKind::kNative) {
+    run_native(session, options, bar, log, results);
+  } else {
+    run_framework(session, options, bar, log);
+  }
 }
 
 }  // namespace trainbench

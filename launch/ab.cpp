@@ -2,9 +2,10 @@
 
 #include <array>
 
-#include "base/system/process.h"
+#include "base/clock.h"
 #include "base/text/console.h"
 #include "launch/job/outcome.h"
+#include "launch/trial.h"
 #include "results/record/configuration.h"
 
 namespace trainbench {
@@ -15,6 +16,7 @@ namespace fs = std::filesystem;
 struct Side {
   std::string name;
   std::string command;
+  Fields build;
   RecordSet results;
 };
 
@@ -24,7 +26,8 @@ class Experiment {
       : options_(options),
         group_(unique_name(current_time(), "ab")),
         folder_(options.folder.empty() ? group_ : options.folder),
-        sides_{Side{"baseline", options.baseline}, Side{"candidate", options.candidate}} {
+        sides_{Side{"baseline", options.baseline, options.baseline_build},
+               Side{"candidate", options.candidate, options.candidate_build}} {
     for (const Side& side : sides_) RecordOutput((folder_ / side.name / "").string());
   }
 
@@ -80,42 +83,26 @@ class Experiment {
   bool launch(Side& side, int pair) {
     if (supervisor_.interrupted()) return false;
     const std::string stem = fmt::format("{}-{:02}", group_, pair + 1);
-    const fs::path log = folder_ / side.name / (stem + ".log");
     const std::string progress = fmt::format("pair {}/{}, {}", pair + 1, options_.pairs, side.name);
     print_diagnostic("ab", progress + ": running");
-    const double started_at = current_time();
-    // Each launch tunes afresh, so that the luck of tuning counts as noise.
-    const Exit exit = supervisor_.run({.words = in_shell(side.command),
-                                       .log = log,
-                                       .environment = {{"TRAINBENCH_TUNING_CACHE", "off"}},
-                                       .timeout_seconds = options_.timeout_seconds});
-    if (exit.interrupted) return false;
-    Record record = read_outcome(log, exit);
-    if (!record.started_at) record.started_at = started_at;
-    record.group = group_;
-    record.pair = stem;
-    record.log = log.filename();
-    record.source = fs::path(log).replace_extension(".json");
-    RecordOutput(record.source).write(record);
+    const double start = now_seconds();
+    std::optional<Record> record = run_trial(
+        {.command = side.command,
+         .log = folder_ / side.name / (stem + ".log"),
+         .placeholders =
+             side.build.empty() ? Fields() : Fields{{"{image}", text_of(side.build, "image")}},
+         .build = side.build,
+         .timeout_seconds = options_.timeout_seconds,
+         .group = group_,
+         .pair = stem},
+        options_.reading, supervisor_);
+    if (!record) return false;
+    timed_out_ = timed_out_ || record->status == Status::kTimeout;
     print_diagnostic(
-        "ab", fmt::format("{}: {} ({})", progress, outcome_of(record, options_.comparing.metrics),
-                          format_duration(exit.seconds)));
-    side.results.records.push_back(std::move(record));
+        "ab", fmt::format("{}: {} ({})", progress, outcome_of(*record, options_.comparing.metrics),
+                          format_duration(now_seconds() - start)));
+    side.results.records.push_back(std::move(*record));
     return true;
-  }
-
-  Record read_outcome(const fs::path& log, const Exit& exit) {
-    ImportOptions reading = options_.reading;
-    reading.exit_status = exit.status;
-    Record record{.workload = {{"model", kUnknownModel}}};
-    try {
-      record = import_log(log, reading);
-    } catch (const InputError& error) {
-      record.invalidate("unreadable_log", error.what());
-    }
-    if (!exit.timed_out) return record;
-    timed_out_ = true;
-    return failed(record, "timeout", "--timeout was reached");
   }
 
   const AbOptions& options_;

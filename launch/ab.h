@@ -12,6 +12,8 @@ namespace trainbench {
 struct AbOptions {
   std::string baseline;
   std::string candidate;
+  Fields baseline_build;  // From the names of their images, if those are given.
+  Fields candidate_build;
   int pairs = 6;
   std::string folder;                     // Empty for a new one in the working directory.
   std::optional<double> timeout_seconds;  // For each launch.

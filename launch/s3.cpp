@@ -95,8 +95,8 @@ fs::path Archive::claim_mirror(const std::string& url) {
   return scratch_.emplace_back().path();
 }
 
-RecordSet Archive::load() const {
-  RecordSet set = load_records(folders_);
+RecordSet Archive::load(const RecordVisitor& visit) const {
+  RecordSet set = load_records(folders_, visit);
   const auto as_url = [&](std::string text) {
     for (const auto& [mirror, url] : urls_) {
       const size_t at = text.find(mirror);

@@ -28,7 +28,7 @@ class Archive {
   explicit Archive(const Strings& places);
 
   // A record from S3 has its URL as its source.
-  [[nodiscard]] RecordSet load() const;
+  [[nodiscard]] RecordSet load(const RecordVisitor& visit = {}) const;
 
  private:
   std::filesystem::path claim_mirror(const std::string& url);

@@ -1,7 +1,9 @@
 trainbench_library(record FOLDERS record LINKS tb_text)
+trainbench_library(inventory FOLDERS inventory LINKS tb_record)
 trainbench_library(logs FOLDERS logs logs/formats logs/reader logs/unwrap LINKS tb_record)
 trainbench_library(report FOLDERS report LINKS tb_record)
-trainbench_library(judge FOLDERS judge judge/history judge/statistics LINKS tb_report)
+trainbench_library(explain FOLDERS explain LINKS tb_report)
+trainbench_library(judge FOLDERS judge judge/history judge/statistics LINKS tb_explain)
 
 # The HTML report's style sheet is compiled in as a string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/report.css)

@@ -23,7 +23,8 @@ done
 find $built/lib/trainbench -name 'libtrainbench_cuda*.so' -exec cp {} $bundle/lib/trainbench/ \;
 find build/v100/lib/trainbench -name 'libtrainbench_cuda12.so' -exec cp -n {} $bundle/lib/trainbench/ \; 2>/dev/null || true
 cp -r $built/share/trainbench/* $bundle/share/trainbench/
-cp bench/{gpu-acceptance.sh,parity.py,same_logits.py,side_by_side.py,torch_models.py,torch_peer.py} $bundle/bench/
+cp bench/{gpu-acceptance.sh,parity.py,same_logits.py,side_by_side.py,torch_models.py} engines/pytorch_models.py \
+  $bundle/bench/
 cp LICENSE $bundle/
 
 # Open MPI loads its plugins at run time. Those for special fabrics, schedulers and file systems are
@@ -42,7 +43,7 @@ find $bundle/lib{exec,/trainbench,/openmpi,/pmix} -type f -exec ldd {} + |
   awk -v skip="$c_runtime|$nvidia" '$2 == "=>" && $3 ~ /^\// && $1 !~ skip {print $1, $3}' | sort -u |
   while read -r name path; do cp -L "$path" "$bundle/lib/system/$name"; done
 find $bundle/lib{exec,/trainbench} -type f -exec strip {} +
-cp scripts/bundle-launcher.sh $bundle/libexec/launcher
+cp deploy/bundle-launcher.sh $bundle/libexec/launcher
 
 archive=build/trainbench-bundle.tar.xz
 tar -C build/bundle -c trainbench | xz -T0 -4 >$archive

@@ -29,6 +29,18 @@ def test_folders_include_only_what_they_may():
             assert is_allowed, f"{path} includes {included}"
 
 
+def test_no_two_headers_define_one_type():
+    # The linker would merge their functions in silence.
+    owners = collections.defaultdict(set)
+    for path in sources((".h", ".cuh")):
+        text = (ROOT / path).read_text()
+        spaces = re.findall(r"^namespace ([\w:]+) \{", text, re.MULTILINE)
+        for name in re.findall(r"^(?:struct|class) (\w+)(?: final)? [:{]", text, re.MULTILINE):
+            owners[tuple(spaces), name].add(str(path))
+    assert len(owners) > 200
+    assert {name: paths for name, paths in owners.items() if len(paths) > 1} == {}
+
+
 def test_no_folder_of_the_product_has_more_than_16_sources():
     paths = sources((*CPP, ".py", ".sh"))
     counts = collections.Counter(path.parent for path in paths if path.parts[0] != "tests")

@@ -128,7 +128,8 @@ Thresholds load_thresholds(const std::string& name) {
 }
 
 const Strings& known_libraries() {
-  static const Strings names{"trainbench", "driver", "cuda", "cudnn", "nccl", "mpi", "onednn"};
+  static const Strings names{"trainbench", "driver", "cuda",  "cudnn",      "nccl",
+                             "mpi",        "onednn", "torch", "tensorflow", "python"};
   return names;
 }
 

@@ -44,5 +44,9 @@ bool is_same_file(const std::filesystem::path& one, const std::filesystem::path&
 
 // The folder above the one that holds this program: the build tree or the install prefix.
 std::filesystem::path install_prefix();
+// Where the Python programs that ship with this one are.
+inline std::filesystem::path engines_folder() {
+  return install_prefix() / "share/trainbench/engines";
+}
 
 }  // namespace trainbench

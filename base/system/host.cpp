@@ -56,6 +56,26 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
   return folders;
 }
 
+fs::path process_folder(int process, const fs::path& root = "/") {
+  return root / "proc" / (process == 0 ? "self" : std::to_string(process));
+}
+
+void add_process_times(int process, const fs::path& root, CpuTimes& times) {
+  clockid_t clock{};
+  timespec used{};
+  if (::clock_getcpuclockid(process, &clock) == 0) ::clock_gettime(clock, &used);
+  times.used += static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
+  std::error_code ignored;
+  for (const auto& thread :
+       fs::directory_iterator(process_folder(process, root) / "task", ignored)) {
+    double ran_ns = 0;
+    double waited_ns = 0;
+    std::ifstream(thread.path() / "schedstat") >> ran_ns >> waited_ns;
+    times.waited += waited_ns / 1e9;
+    times.has_waits |= ran_ns > 0;
+  }
+}
+
 utsname system_name() {
   utsname system{};
   ::uname(&system);
@@ -79,13 +99,14 @@ std::string environment(const char* name) {
 
 std::map<std::string, std::string> environment_variables() {
   std::map<std::string, std::string> variables;
-  for (char** each = environ; *each != nullptr; ++each) {
-    const std::string entry = *each;
-    const size_t equals = entry.find('=');
-    if (equals != std::string::npos)
-      variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
-  }
+  for (char** each = environ; *each != nullptr; ++each) add_assignment(*each, variables);
   return variables;
+}
+
+void add_assignment(const std::string& entry, std::map<std::string, std::string>& variables) {
+  const size_t equals = entry.find('=');
+  if (equals != std::string::npos)
+    variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
 }
 
 fs::path cache_home() {
@@ -148,16 +169,10 @@ int64_t available_memory_bytes(const fs::path& root) {
   return available;
 }
 
-CpuTimes cpu_times(const std::vector<int>& cpus, const fs::path& root) {
-  CpuTimes times{.wall = now_seconds(), .used = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
-  std::error_code ignored;
-  for (const auto& thread : fs::directory_iterator(root / "proc/self/task", ignored)) {
-    double ran_ns = 0;
-    double waited_ns = 0;
-    std::ifstream(thread.path() / "schedstat") >> ran_ns >> waited_ns;
-    times.waited += waited_ns / 1e9;
-    times.has_waits |= ran_ns > 0;
-  }
+CpuTimes cpu_times(const std::vector<int>& cpus, const fs::path& root, int helper) {
+  CpuTimes times{.wall = now_seconds()};
+  add_process_times(0, root, times);
+  if (helper != 0) add_process_times(helper, root, times);
   for (const fs::path& group : control_groups(root, "cpu")) {
     // Version 2 counts microseconds, and version 1 nanoseconds.
     const int64_t throttled_ns = (1000 * number(group / "cpu.stat", "throttled_usec")) +
@@ -181,6 +196,8 @@ CpuTimes cpu_times(const std::vector<int>& cpus, const fs::path& root) {
   return times;
 }
 
-int64_t peak_resident_bytes() { return number("/proc/self/status", "VmHWM") * 1024; }
+int64_t peak_resident_bytes(int process) {
+  return number(process_folder(process) / "status", "VmHWM") * 1024;
+}
 
 }  // namespace trainbench

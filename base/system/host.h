@@ -14,6 +14,8 @@ std::string host_name();
 std::string cpu_name();
 std::string environment(const char* name);  // Empty if unset.
 std::map<std::string, std::string> environment_variables();
+// From "NAME=VALUE". A name that is there already keeps its value.
+void add_assignment(const std::string& entry, std::map<std::string, std::string>& variables);
 // Where this user's cached files go; empty if there is no such folder.
 std::filesystem::path cache_home();
 
@@ -40,8 +42,10 @@ struct CpuTimes {
   bool has_waits = false;  // Not every kernel or sandbox counts them.
 };
 
-CpuTimes cpu_times(const std::vector<int>& cpus, const std::filesystem::path& root = "/");
+// Of this process, together with `helper` if that is not 0.
+CpuTimes cpu_times(const std::vector<int>& cpus, const std::filesystem::path& root = "/",
+                   int helper = 0);
 
-int64_t peak_resident_bytes();
+int64_t peak_resident_bytes(int process = 0);  // 0 is this one.
 
 }  // namespace trainbench

@@ -64,6 +64,43 @@ Strings in_shell(const std::string& command) {
   return {"/bin/bash", "-o", "pipefail", "-c", command};
 }
 
+bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder) {
+  return text.substr(at).starts_with(placeholder) && (at == 0 || text[at - 1] != '$');
+}
+
+bool has_placeholder(const Strings& words, std::string_view placeholder) {
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    for (size_t at = 0; at < word.size(); ++at) {
+      if (is_placeholder_at(word, at, placeholder)) return true;
+    }
+    return false;
+  });
+}
+
+// ${A+"$A"} stays one word both inside double quotes and outside. Single quotes are left for it.
+std::string with_variable(std::string_view script, std::string_view placeholder,
+                          std::string_view variable) {
+  std::string text;
+  char open = 0;
+  for (size_t at = 0; at < script.size(); ++at) {
+    if (is_placeholder_at(script, at, placeholder)) {
+      text += fmt::format(R"({1}${{{0}+"${0}"}}{1})", variable, open == '\'' ? "'" : "");
+      at += placeholder.size() - 1;
+      continue;
+    }
+    const char c = script[at];
+    text += c;
+    if (c == '\\' && open != '\'' && at + 1 < script.size()) {
+      text += script[++at];
+    } else if (c == open) {
+      open = 0;
+    } else if (open == 0 && (c == '"' || c == '\'')) {
+      open = c;
+    }
+  }
+  return text;
+}
+
 std::string shell_line(const Strings& words) {
   Strings quoted;
   for (const std::string& word : words) quoted.push_back(shell_word(word, quoted.empty()));
@@ -124,7 +161,9 @@ Exit Supervisor::run(const Invocation& launch) {
   ::close(channel[1]);
   bool interrupted = false;
   while (reaper > 0 && ::waitpid(reaper, nullptr, WNOHANG) == 0) {
-    if (!wait(1)) continue;
+    if (launch.watch) launch.watch(reaper);
+    // Often at first, to see a short command, and then too seldom to disturb a measurement.
+    if (!wait(launch.watch ? std::clamp((now_seconds() - start) / 2, 0.004, 10.0) : 1)) continue;
     ::kill(reaper, interrupted ? kHurrySignal : SIGTERM);
     interrupted = true;
   }

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -21,6 +22,9 @@ struct Invocation {
   bool ends_leftovers = false;  // Whether what it leaves running is stopped too when it exits.
   // Run unless the program exits with 0 by itself, to end what is no descendant of it: a container.
   Strings stop;
+  bool prints_to_error = false;  // With no log, its standard output joins our standard error.
+  // Called now and then while it runs, with a process of which it and its own are descendants.
+  std::function<void(pid_t)> watch;
 };
 
 // The path of this program.
@@ -35,6 +39,13 @@ std::string escaped(std::string_view text, std::string_view special, char escape
 
 // The words that run `command` in bash with pipefail, or in sh where there is no bash.
 Strings in_shell(const std::string& command);
+
+// Whether `placeholder`, such as "{build}", starts at `at`. `${build}` is a shell's own.
+bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder);
+bool has_placeholder(const Strings& words, std::string_view placeholder);
+// Has the shell take each placeholder from `variable`, so that no value can be run as code.
+std::string with_variable(std::string_view script, std::string_view placeholder,
+                          std::string_view variable);
 
 // The line that a POSIX shell would split into exactly these words.
 std::string shell_line(const Strings& words);

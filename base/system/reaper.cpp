@@ -128,6 +128,8 @@ int spawn(const Invocation& launch, int log_flags, const sigset_t& mask, pid_t& 
                                      O_WRONLY | O_CREAT | O_APPEND | log_flags, 0666);
     posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
   }
+  if (launch.prints_to_error)
+    posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
   if (!launch.output.empty()) {
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, launch.output.c_str(),
                                      O_WRONLY | O_CREAT | O_TRUNC, 0666);

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/judge/import_options.h"
 #include "cli/judge/judging.h"
+#include "results/record/container_image.h"
 
 namespace trainbench {
 
@@ -17,17 +18,17 @@ Command ab_command() {
       .text("--baseline", "CMD", options.baseline, "A shell command that prints a record or a log")
       .required = true;
   command.text("--candidate", "CMD", options.candidate, "The same").required = true;
+  command.value("--baseline-image", "REF", options.baseline_build, parse_image_reference,
+                "Names that side's build, and stands for {image} in its command");
+  command.value("--candidate-image", "REF", options.candidate_build, parse_image_reference,
+                "The same");
   command.integer("--pairs", options.pairs, {.min = 1, .max = 10000},
                   "Launches of each side; default 6");
   command.text("--output", "DIR", options.folder,
                "For the records and logs; default: a new folder");
   command.duration("--timeout", options.timeout_seconds, "For each launch, such as 45m");
   const auto choose_metric = [&options](const std::string& text) {
-    const size_t equals = text.find('=');
-    MetricChoice metric = MetricChoice::parse(text.substr(0, equals));
-    if (equals != std::string::npos)
-      metric.name = options.reading.patterns.add(metric.name, text.substr(equals + 1));
-    options.comparing.metrics.push_back(metric);
+    options.comparing.metrics.push_back(read_metric(text, options.reading));
   };
   command.each("--metric", "NAME[=REGEX]", "What to judge, and how to read it from a log",
                choose_metric);

@@ -1,6 +1,7 @@
 // `trainbench compare`: is the candidate build slower?
 #include "cli/commands.h"
 #include "cli/judge/judging.h"
+#include "results/judge/sides.h"
 
 namespace trainbench {
 namespace {
@@ -8,9 +9,26 @@ namespace {
 struct Options {
   std::string baseline;
   std::string candidate;
+  Selector baseline_fields;
+  Selector candidate_fields;
   CompareOptions comparing;
   JudgingOptions judging;
 };
+
+Report compare_sides(const Options& options) {
+  const Selector& one = options.baseline_fields;
+  const Selector& other = options.candidate_fields;
+  const bool has_one_folder = options.candidate.empty();
+  if (has_one_folder && (one.conditions.empty() || other.conditions.empty())) {
+    throw InputError(
+        "CANDIDATE is required, unless --baseline and --candidate pick both sides "
+        "from one folder");
+  }
+  RecordSet first = load_records({options.baseline});
+  RecordSet second = has_one_folder ? first : load_records({options.candidate});
+  return compare(pick_side(std::move(first), one, other), pick_side(std::move(second), other, one),
+                 options.comparing, options.judging.expectations());
+}
 
 }  // namespace
 
@@ -19,15 +37,17 @@ Command compare_command() {
                   "trainbench compare released/ nightly/ --report report.html");
   auto& options = command.state<Options>();
   command.path("BASELINE", "BASELINE", options.baseline, "A record, or a folder of them");
-  command.path("CANDIDATE", "CANDIDATE", options.candidate, "The same");
+  command.path("CANDIDATE", "CANDIDATE", options.candidate, "The same; default: BASELINE")
+      .required = false;
+  command.value("--baseline", "KEY=VALUE,...", options.baseline_fields, Selector::parse,
+                "Take only the records with these fields, such as version=2.5.1");
+  command.value("--candidate", "KEY=VALUE,...", options.candidate_fields, Selector::parse,
+                "The same");
   declare_metric_choice(command, options.comparing.metrics);
   declare_comparison(command, options.comparing);
   options.judging.declare(command, empty_compare_report);
   command.action = [&options] {
-    return options.judging.deliver([&] {
-      return compare(load_records({options.baseline}), load_records({options.candidate}),
-                     options.comparing, options.judging.expectations());
-    });
+    return options.judging.deliver([&] { return compare_sides(options); });
   };
   return command;
 }

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/judge/judging.h"
 #include "launch/s3.h"
+#include "results/explain/slow_hosts.h"
 
 namespace trainbench {
 namespace {
@@ -88,7 +89,11 @@ Command history_command() {
   command.action = [&options] {
     return options.judging.deliver([&] {
       const Archive archive({options.folder});
-      return judge_history(archive.load(), options.history, options.judging.expectations());
+      HostSurvey hosts;
+      const RecordSet set = archive.load([&](const Record& record) { hosts.add(record); });
+      Report report = judge_history(set, options.history, options.judging.expectations());
+      hosts.warn_in(report);
+      return report;
     });
   };
   command.subcommands = {

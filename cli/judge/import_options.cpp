@@ -2,6 +2,14 @@
 
 namespace trainbench {
 
+MetricChoice read_metric(const std::string& text, ImportOptions& options) {
+  const size_t equals = text.find('=');
+  MetricChoice metric = MetricChoice::parse(text.substr(0, equals));
+  if (equals != std::string::npos)
+    metric.name = options.patterns.add(metric.name, text.substr(equals + 1));
+  return metric;
+}
+
 void declare_import_options(Command& command, ImportOptions& options) {
   const auto field_of_option = [](const std::string& name) {
     return join(split(name.substr(2), '-'), "_");

@@ -36,7 +36,7 @@ RunLine read_run_line(Strings words) {
     }
   }
   RunLine run = empty_run_line();
-  Command command = run_command();
+  Command command = checking_run_command();
   command.runs_under_launcher = false;
   for (Option& option : command.options) {
     option.read = [&run, &option, check = option.read](const std::string& value) {
@@ -48,7 +48,6 @@ RunLine read_run_line(Strings words) {
       }
     };
   }
-  command.action = [] { return 0; };
   run_command_line(command, std::move(words));
   Command part("", "", "");
   DeviceOptions device;
@@ -61,12 +60,14 @@ RunLine read_run_line(Strings words) {
 Record plan_run(const RunLine& run) {
   const std::string model = read_model(run.model);
   read_run_line(run.words());
-  Record record{.started_at = current_time(),
-                .workload = {{"engine", "trainbench"}, {"model", model}}};
   Command part("", "", "");
   IdentityOptions identity;
   identity.declare(part);
+  EngineOptions engine;
+  part.choice("--engine", engine.kind, kEngineNames, "");
   read_into(part, run);
+  Record record{.started_at = current_time(),
+                .workload = {{"engine", engine.record_name()}, {"model", model}}};
   identity.apply(record);
   return record;
 }

@@ -5,9 +5,11 @@
 
 #include <utility>
 
+#include "base/error.h"
 #include "base/text/console.h"
 #include "cli/commands.h"
 #include "cli/measure/measuring.h"
+#include "harness/pairwise.h"
 
 namespace trainbench {
 namespace {
@@ -22,10 +24,31 @@ int64_t read_bytes(const std::string& text) {
          << shift;
 }
 
-int sweep(SweepOptions options, const MeasuringOptions& measuring) {
-  options.device.expects_gpu = measuring.names_gpu_image();
-  options.device.precision = Precision::kFp32;
-  options.device.threads = 1;
+int find_slow_links(const SweepOptions& options, const MeasuringOptions& measuring) {
+  const auto print_link = [&](const std::string& ends, const LinkSpeed& link) {
+    print_output(fmt::format("{:>10.3f} GB/s  {}\n", link.gb_per_sec, printable(ends)),
+                 measuring.results());
+  };
+  return measuring.measure(
+      {{"model", "allreduce"}}, {}, "",
+      [&](Session& session) {
+        session.world.run_and_share_errors([&] {
+          if (options.min_bytes != SweepOptions().min_bytes ||
+              options.factor != SweepOptions().factor)
+            throw InputError("--pairwise measures one size, which --max-bytes sets");
+        });
+        measure_pairs(session, options, print_link);
+      },
+      [&](const Record& record) {
+        print_output(
+            fmt::format("the slowest link has {:.0f}% of the usual bandwidth, after {} round(s)\n",
+                        100 * *record.metrics.find("slowest_link_ratio"),
+                        *record.metrics.find("pairwise_rounds")),
+            measuring.results());
+      });
+}
+
+int sweep(const SweepOptions& options, const MeasuringOptions& measuring) {
   bool has_heading = false;
   const auto print_row = [&](const AllreduceSample& sample) {
     if (!std::exchange(has_heading, true)) {
@@ -39,7 +62,7 @@ int sweep(SweepOptions options, const MeasuringOptions& measuring) {
         measuring.results());
   };
   return measuring.measure(
-      {{"model", "allreduce"}}, {},
+      {{"model", "allreduce"}}, {}, "",
       [&](Session& session) { sweep_allreduce(session, options, print_row); },
       [&](const Record& record) {
         print_output(fmt::format("bus bandwidth: {:.3f} GB/s on average, {:.3f} at the peak\n",
@@ -63,9 +86,17 @@ Command allreduce_command() {
   command.integer("--factor", options.factor, {2, 1024}, "From one size to the next; default 2");
   command.integer("--iterations", options.iterations, {1, 1000000},
                   "Timed allreduces at each size; default 20");
+  auto& is_pairwise = command.state<bool>();
+  command.flag("--pairwise", is_pairwise,
+               "Measure every two hosts at the last size, and name a slow link");
   declare_device_choice(command, options.device);
   measuring.declare(command);
-  command.action = [&options, &measuring] { return sweep(options, measuring); };
+  command.action = [&options, &measuring, &is_pairwise] {
+    options.device.expects_gpu = measuring.names_gpu_image();
+    options.device.precision = Precision::kFp32;
+    options.device.threads = 1;
+    return is_pairwise ? find_slow_links(options, measuring) : sweep(options, measuring);
+  };
   return command;
 }
 

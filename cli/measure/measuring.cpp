@@ -3,9 +3,26 @@
 #include "base/error.h"
 #include "base/text/console.h"
 #include "models/catalogue.h"
+#include "results/inventory/packages.h"
 #include "thresholds/check.h"
 
 namespace trainbench {
+namespace {
+
+// Before the session, while this process has one thread. A framework notes its own version later.
+void list_packages(const std::string& python, Record& record) {
+  Invocation launch{.words = {python.empty() ? default_python() : python}};
+  if (launch.words[0].empty()) return;
+  Supervisor supervisor;
+  record.packages = take_inventory(launch, supervisor).packages;
+  if (supervisor.interrupted()) throw RunError("interrupted", "interrupted during start-up");
+  if (text_of(record.workload, "engine") != "trainbench") return;
+  note_real_version(record, installed_version(record), false);
+  if (!record.packages && !python.empty())
+    record.warn("no_packages", python + " could not list its packages");
+}
+
+}  // namespace
 
 Strings model_names() {
   Strings names;
@@ -69,7 +86,7 @@ void MeasuringOptions::declare(Command& command) {
 }
 
 int MeasuringOptions::measure(const Fields& workload, const std::vector<NamedFile>& files,
-                              const std::function<void(Session&)>& work,
+                              const std::string& python, const std::function<void(Session&)>& work,
                               const std::function<void(const Record&)>& show) const {
   try {
     refuse_overwrite({"--output", session_.output}, files);
@@ -80,6 +97,7 @@ int MeasuringOptions::measure(const Fields& workload, const std::vector<NamedFil
   Record initial{.workload = {{"engine", "trainbench"}}};
   initial.workload.update(workload);
   identity_.apply_to_local_run(initial);
+  if (!is_secondary_rank()) list_packages(python, initial);
   if (session_.output == "-") reserve_standard_output();
   Thresholds thresholds;
   const std::optional<Record> record = supervise(session_, initial, [&](Session& session) {

@@ -30,13 +30,15 @@ class MeasuringOptions {
   void declare(Command& command);
 
   [[nodiscard]] bool names_gpu_image() const { return identity_.names_gpu_image(); }
+  [[nodiscard]] bool states_version() const { return identity_.states_version(); }
   // Standard output, unless the record goes there.
   [[nodiscard]] std::FILE* results() const { return session_.output == "-" ? stderr : stdout; }
 
   // Runs `work` on every rank. Rank 0 then calls `show`, lists the problems and judges the
-  // record, which must not replace any of `files`. Returns the exit status.
+  // record, which must not replace any of `files`, and lists the packages of `python` or else of
+  // the Python on the PATH. Returns the exit status.
   int measure(const Fields& workload, const std::vector<NamedFile>& files,
-              const std::function<void(Session&)>& work,
+              const std::string& python, const std::function<void(Session&)>& work,
               const std::function<void(const Record&)>& show) const;
 
  private:

@@ -46,6 +46,16 @@ void declare_work(Command& command, WorkOptions& options) {
   command.integer("--classes", options.classes, {1, kMaxClasses}, "Outputs of the last layer");
 }
 
+void declare_engine(Command& command, EngineOptions& options) {
+  command.choice("--engine", options.kind, kEngineNames,
+                 "What takes the steps: our own kernels (default), or the image's framework");
+  command.text("--python", "PATH", options.python,
+               "Runs the framework, and lists its packages; default python3");
+  command.flag("--compile", options.compile, "Use torch.compile, or TensorFlow's XLA");
+  command.flag("--no-channels-last", options.no_channels_last, "Give PyTorch NCHW tensors");
+  command.flag("--cuda-graph", options.cuda_graph, "Have PyTorch replay its step as a CUDA graph");
+}
+
 void declare_recipe(Command& command, RecipeOptions& options) {
   Strings optimizers;
   for (const Optimizer& optimizer : kOptimizers) optimizers.push_back(traits(optimizer).name);
@@ -133,10 +143,12 @@ void declare_outputs(Command& command, Artifacts& options) {
 
 int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
   options.device.expects_gpu = measuring.names_gpu_image();
+  options.engine.is_version_given = measuring.states_version();
   std::FILE* results = measuring.results();
   LogPrinter log(is_secondary_rank() ? "" : options.files.log_format, results);
   return measuring.measure(
-      {{"model", lower(options.model)}}, options.named_files(),
+      {{"engine", options.engine.record_name()}, {"model", lower(options.model)}},
+      options.named_files(), options.engine.python,
       [&](Session& session) {
         session.world.run_and_share_errors([&] {
           const std::string model = read_model(options.model);
@@ -151,9 +163,7 @@ int run_and_judge(RunOptions options, const MeasuringOptions& measuring) {
       });
 }
 
-}  // namespace
-
-Command run_command() {
+Command declare_run(bool only_checks) {
   Command command("run", "Train or infer, measure, and write a record",
                   "mpirun -np 8 --bind-to none trainbench run resnet50 --thresholds quickstart "
                   "--output run.json");
@@ -161,6 +171,7 @@ Command run_command() {
   auto& measuring = command.state<MeasuringOptions>();
   command.text("MODEL", "MODEL", options.model, join(model_names()));
   declare_work(command, options.work);
+  declare_engine(command, options.engine);
   declare_device_options(command, options.device);
   declare_recipe(command, options.recipe);
   declare_weights(command, options.files);
@@ -168,8 +179,17 @@ Command run_command() {
   declare_speed(command, options.speed);
   declare_outputs(command, options.files);
   measuring.declare(command);
-  command.action = [&options, &measuring] { return run_and_judge(options, measuring); };
+  command.action = [&options, &measuring, only_checks] {
+    if (only_checks) refuse_foreign_options(options);
+    return only_checks ? 0 : run_and_judge(options, measuring);
+  };
   return command;
 }
+
+}  // namespace
+
+Command run_command() { return declare_run(false); }
+
+Command checking_run_command() { return declare_run(true); }
 
 }  // namespace trainbench

@@ -18,6 +18,7 @@ class Summary {
         printable(text_of(record.hardware, "name")), field("data"), field("precision"),
         field("batch_size"),
         is_alone_ ? "" : fmt::format(" x {} ranks on {} node(s)", field("ranks"), field("nodes")));
+    add_engine();
     if (has("resumed_at_step"))
       line("resumed", fmt::format("after step {}", metric("resumed_at_step")));
     if (has("step_ms_p50")) add_speed();
@@ -42,6 +43,16 @@ class Summary {
     text += fmt::format("  {:<12}{}\n", label, value);
   }
 
+  void add_engine() {
+    for (const char* library : {"torch", "tensorflow"}) {
+      if (!field("engine").ends_with(library)) continue;
+      std::string engine = fmt::format("{} {}", library, text_of(record_.libraries, library));
+      if (has("compiled_graphs"))
+        engine += ", " + count_of(static_cast<size_t>(metric("compiled_graphs")), "compiled graph");
+      line("engine", printable(engine));
+    }
+  }
+
   void add_speed() {
     line("throughput",
          fmt::format(
@@ -50,9 +61,10 @@ class Summary {
              metric("steps")));
     line("step", fmt::format("{:.2f} ms median, {:.2f} ms at p99", metric("step_ms_p50"),
                              metric("step_ms_p99")));
-    line("phases", fmt::format("input {:.2f}, compute {:.2f}, allreduce {:.2f}, update {:.2f} ms",
-                               metric("input_ms"), metric("compute_ms"), metric("allreduce_ms"),
-                               metric("update_ms")));
+    if (has("compute_ms"))
+      line("phases", fmt::format("input {:.2f}, compute {:.2f}, allreduce {:.2f}, update {:.2f} ms",
+                                 metric("input_ms"), metric("compute_ms"), metric("allreduce_ms"),
+                                 metric("update_ms")));
     if (has("epoch_seconds")) line("epoch", fmt::format("{:.2f} s", metric("epoch_seconds")));
     if (has("projected_epoch_seconds"))
       line("epoch", fmt::format("{:.1f} s, projected", metric("projected_epoch_seconds")));

@@ -68,8 +68,7 @@ class TensorRecorder final : public LoopListener {
   void before_step(const LoopState& loop, Step& step) override {
     const auto is_due = [&](const Collection& each) { return each.saves(loop.step(), rank_); };
     if (std::ranges::none_of(capture_.collections, is_due)) return;
-    snapshot_.emplace(
-        Snapshot{loop.trainer, step.kind(), loop.step(), loop.trainer.memory().state()});
+    snapshot_.emplace(Snapshot{loop.trainer(), step.kind(), loop.step(), loop.engine.state()});
     for (const Source& source : sources_) {
       if (is_read_first(source.region)) take(source);
     }

@@ -11,6 +11,7 @@
 #include "harness/device/threads.h"
 #include "harness/session/environment.h"
 #include "kernels/cuda/module.h"
+#include "results/inventory/variables.h"
 
 namespace trainbench {
 namespace {
@@ -19,7 +20,8 @@ namespace {
 // GPU.
 class HostStagedCommunicator final : public Communicator {
  public:
-  explicit HostStagedCommunicator(Backend& backend) : backend_(backend) {}
+  HostStagedCommunicator(const World& world, Backend& backend)
+      : backend_(backend), mpi_(make_mpi_communicator(world)) {}
 
   void start(void* data, int64_t count, Element element, void* /*stream*/) override {
     std::vector<float>& copy = copies_[data];
@@ -37,7 +39,7 @@ class HostStagedCommunicator final : public Communicator {
 
  private:
   Backend& backend_;
-  std::unique_ptr<Communicator> mpi_ = make_mpi_communicator();
+  std::unique_ptr<Communicator> mpi_;
   std::map<void*, std::vector<float>> copies_;
   std::vector<void*> started_;
 };
@@ -81,7 +83,6 @@ void open_backend(const DeviceOptions& options, const World& world, Device& devi
     if (options.cpu_conv && world.is_root())
       print_diagnostic("warning", "--cpu-conv has no effect, since the run is on a GPU");
   } else {
-    refuse_gpu_options(options);
     device.cpu_conv =
         choose_cpu_conv(options.cpu_conv ? name(*options.cpu_conv) : "", device.type());
     device.backend = make_cpu_backend({device.threads, device.cpu_conv, device.type()});
@@ -94,9 +95,6 @@ void open_backend(const DeviceOptions& options, const World& world, Device& devi
   device.traits = device.backend->traits();
   device.info = device.backend->info();
   device.info.libraries.push_back(mpi_library());
-  if (const std::optional<Library> driver = device.is_cuda ? driver_library() : std::nullopt) {
-    device.info.libraries.push_back(*driver);
-  }
 }
 
 void describe_choices(const Device& device, const World& world, Record& record) {
@@ -106,13 +104,13 @@ void describe_choices(const Device& device, const World& world, Record& record) 
   record.workload["ranks"] = world.size();
   record.settings["comm"] = kCommNames.at(static_cast<size_t>(device.comm));
   if (!device.is_cuda) record.settings["threads"] = device.threads;
-  record.environment = communication_settings(environment_variables());
+  record.environment = speed_settings(environment_variables());
 }
 
 void describe_devices(const Device& device, const World& world, const Strings& ids,
                       Record& record) {
   record.hardware["name"] = device.info.name;
-  if (!device.is_cuda) record.settings["cpu_conv"] = name(device.cpu_conv);
+  if (!device.is_cuda && device.backend) record.settings["cpu_conv"] = name(device.cpu_conv);
   for (const Library& library : device.info.libraries) {
     record.libraries[library.name] = library.version;
     if (!library.path.empty()) record.library_paths[library.name] = library.path;
@@ -129,7 +127,7 @@ void describe_devices(const Device& device, const World& world, const Strings& i
 void require_own_gpus(const World& world, const Strings& ids) {
   for (int rank = 0; rank < world.size(); ++rank) {
     const auto first = static_cast<int>(std::ranges::find(ids, ids[rank]) - ids.begin());
-    if (first == rank) continue;
+    if (first == rank || ids[rank].empty()) continue;
     throw RunError("gpu_shared",
                    "{} and {} both have {}, which NCCL does not allow; start one rank a GPU, or "
                    "pass --comm mpi",
@@ -141,22 +139,25 @@ void open_communicator(Session& session, const DeviceOptions& options, Device& d
   const World& world = session.world;
   // A lone rank has no need of an allreduce, but asking for NCCL by name exercises it all the same.
   if (world.size() == 1 && options.comm != Comm::kNccl) return;
-  if (device.comm == Comm::kNccl) {
-    liveness().begin("NCCL's start");
-    auto* make = reinterpret_cast<MakeNccl*>(cuda_module_symbol(kMakeNcclSymbol));
-    const Waiting waiting;
-    device.communicator.reset(make({world.rank(), world.size(), [&](std::string id) {
-                                      return world.broadcast(std::move(id));
-                                    }}));
+  if (device.comm == Comm::kNccl) liveness().begin("NCCL's start");
+  device.communicator = make_communicator(world, device);
+  if (device.comm == Comm::kNccl)
     session.watchdog.set_probe([&device] { return device.communicator->asynchronous_error(); });
-  } else if (device.is_cuda) {
-    device.communicator = std::make_unique<HostStagedCommunicator>(*device.backend);
-  } else {
-    device.communicator = make_mpi_communicator();
-  }
 }
 
 }  // namespace
+
+std::unique_ptr<Communicator> make_communicator(const World& world, const Device& device) {
+  if (device.comm == Comm::kNccl) {
+    auto* make = reinterpret_cast<MakeNccl*>(cuda_module_symbol(kMakeNcclSymbol));
+    const Waiting waiting;
+    return std::unique_ptr<Communicator>(make({world.rank(), world.size(), [&](std::string id) {
+                                                 return world.broadcast(std::move(id));
+                                               }}));
+  }
+  if (device.is_cuda) return std::make_unique<HostStagedCommunicator>(world, *device.backend);
+  return make_mpi_communicator(world);
+}
 
 void refuse_gpu_options(const DeviceOptions& options) {
   if (options.precision == Precision::kTf32 || options.precision == Precision::kFp16) {
@@ -166,7 +167,8 @@ void refuse_gpu_options(const DeviceOptions& options) {
   if (options.comm == Comm::kNccl) throw InputError("--comm nccl needs a GPU; the CPU uses mpi");
 }
 
-Device& open_device(Session& session, const DeviceOptions& options) {
+Device& open_device(Session& session, const DeviceOptions& options,
+                    const std::function<void(Device&)>& open_framework) {
   World& world = session.world;
   auto& device = session.keep<Device>();
   const CpuShare share = measure_cpu_share(world);
@@ -180,7 +182,16 @@ Device& open_device(Session& session, const DeviceOptions& options) {
           {{"rank", rank}, {"host", world.hosts()[rank]}, {"affinity", affinities[rank]}});
     }
   });
-  world.run_and_share_errors([&] { open_backend(options, world, device); });
+  world.run_and_share_errors([&] {
+    if (!device.is_cuda) refuse_gpu_options(options);
+    if (open_framework) {
+      open_framework(device);
+    } else {
+      open_backend(options, world, device);
+    }
+    if (const std::optional<Library> driver = device.is_cuda ? driver_library() : std::nullopt)
+      device.info.libraries.push_back(*driver);
+  });
 
   const Strings ids = world.all_gather(device.info.id);
   session.journal.edit([&](Record& record) { describe_devices(device, world, ids, record); });
@@ -206,7 +217,7 @@ Device& open_device(Session& session, const DeviceOptions& options) {
     }
   }
   session.report(problems);
-  open_communicator(session, options, device);
+  if (!open_framework) open_communicator(session, options, device);
   return device;
 }
 

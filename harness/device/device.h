@@ -44,7 +44,12 @@ void refuse_gpu_options(const DeviceOptions& options);
 
 // All ranks call it together. Describes the devices, hosts and libraries in the record, and
 // reports what is amiss with them. Never falls back from a GPU to the CPU.
-Device& open_device(Session& session, const DeviceOptions& options);
+// `open_framework` fills in `info` and `traits`; the device then has no back end or communicator.
+Device& open_device(Session& session, const DeviceOptions& options,
+                    const std::function<void(Device&)>& open_framework = {});
+
+// All of `world`'s ranks call it together.
+std::unique_ptr<Communicator> make_communicator(const World& world, const Device& device);
 
 // The transport is known only after the first allreduce.
 void describe_transport(const Device& device, Record& record);

@@ -7,6 +7,8 @@
 #include <array>
 #include <condition_variable>
 
+#include "base/system/host.h"
+
 namespace trainbench {
 namespace {
 
@@ -71,6 +73,29 @@ std::optional<Library> driver_library() {
     return std::nullopt;
   }
   return Library{"driver", version.data(), loaded_library_path("libcuda.so")};
+}
+
+// CUDA lists the fastest GPU first and NVML goes by bus, so they agree only if all are alike.
+std::string visible_gpu_uuid(int local_rank) {
+  const auto text_of_gpu = [](const char* function, unsigned index) {
+    std::array<char, 96> text{};
+    if (const auto gpu = query<void*>("nvmlDeviceGetHandleByIndex_v2", index))
+      call(function, *gpu, text.data(), unsigned{text.size()});
+    return std::string(text.data());
+  };
+  const unsigned count = query<unsigned>("nvmlDeviceGetCount_v2").value_or(0);
+  if (count == 0) return "";
+  const Strings visible = split(environment("CUDA_VISIBLE_DEVICES"), ',');
+  std::string chosen = visible[local_rank % visible.size()];
+  if (chosen.empty()) chosen = std::to_string(local_rank % count);
+  std::string uuid;
+  for (unsigned index = 0; index < count; ++index) {
+    const std::string own = text_of_gpu("nvmlDeviceGetUUID", index);
+    if (own.starts_with(chosen)) return own;
+    if (chosen == std::to_string(index)) uuid = own;
+    if (text_of_gpu("nvmlDeviceGetName", index) != text_of_gpu("nvmlDeviceGetName", 0)) return "";
+  }
+  return uuid;
 }
 
 GpuMonitor::GpuMonitor(std::string uuid, int sharers) : uuid_(std::move(uuid)), sharers_(sharers) {

@@ -11,6 +11,8 @@ namespace trainbench {
 
 // Nothing if NVML cannot be loaded.
 std::optional<Library> driver_library();
+// The GPU that a rank takes, for a framework that does not say. Empty if that is not certain.
+std::string visible_gpu_uuid(int local_rank);
 
 struct GpuReadings {
   std::optional<double> clock_mhz;

@@ -81,9 +81,8 @@ void add_learning(Record& record, const RunPlan& plan, const Measurement& measur
                    state.skipped_steps, measured.steps)});
 }
 
-std::vector<Problem> weight_problems(const World& world, const ModelMemory& memory,
-                                     bool loss_is_finite) {
-  const std::optional<uint32_t> digest = memory.weights_digest();
+std::vector<Problem> weight_problems(const World& world, Engine& engine, bool loss_is_finite) {
+  const std::optional<uint32_t> digest = engine.weights_digest();
   const std::vector<double> digests = world.all_gather(digest ? static_cast<double>(*digest) : -1);
   if (digests[world.rank()] != digests.front()) {
     return {{"weights_differ", Severity::kError,
@@ -96,12 +95,11 @@ std::vector<Problem> weight_problems(const World& world, const ModelMemory& memo
 }
 
 // A dead network, or a kernel that writes zeros, runs at full speed with a finite loss.
-std::vector<Problem> output_problems(const RunPlan& plan, const ModelMemory& memory, double loss) {
+std::vector<Problem> output_problems(const RunPlan& plan, Engine& engine, double loss) {
   const double loss_of_equal_logits = std::log(static_cast<double>(plan.task.classes));
   if (plan.task.classes < 2) return {};
   // A model that has learnt its batch may have no gradient left either.
-  if (plan.is_training && loss > loss_of_equal_logits / 2 &&
-      std::ranges::all_of(memory.read(Region::kGradients), [](float g) { return g == 0; })) {
+  if (plan.is_training && loss > loss_of_equal_logits / 2 && !engine.has_gradient()) {
     return {{"no_gradient", Severity::kError,
              "every gradient of the last step is zero, so the model cannot learn; check --weights, "
              "or lower --lr"}};
@@ -135,7 +133,7 @@ std::vector<Problem> input_problems(const RunPlan& plan, const Measurement& meas
 }
 
 // Each rank's own share of the figures, their means, and what they say of the measurement.
-void report_speed(Session& session, const RunPlan& plan, Device& device,
+void report_speed(Session& session, const RunPlan& plan, Device& device, Engine& engine,
                   const Measurement& measured, const CpuMonitor& cpu, const GpuReadings& gpu) {
   const World& world = session.world;
   const StepConditions conditions{.may_wander = !device.is_cuda && !session.is_strict,
@@ -156,7 +154,7 @@ void report_speed(Session& session, const RunPlan& plan, Device& device,
            1000 * measured.phase_seconds.at(phase) / static_cast<double>(measured.steps));
   }
   const std::vector<double> peaks =
-      gather("peak_memory_bytes", static_cast<double>(device.backend->peak_bytes()));
+      gather("peak_memory_bytes", static_cast<double>(engine.peak_bytes()));
   overall["peak_memory_bytes"] = std::ranges::max(peaks);
   gather("gpu_clock_mhz", gpu.clock_mhz);
   gather("gpu_power_watts", gpu.power_watts);
@@ -173,19 +171,20 @@ void report_speed(Session& session, const RunPlan& plan, Device& device,
   });
   session.report(gpu.problems);
   const double compute = measured.phase_seconds[static_cast<size_t>(Phase::kCompute)];
+  if (std::isnan(compute)) return;
   session.report(straggler_problems(world.all_gather(compute), world.rank(), measured.seconds));
 }
 
 }  // namespace
 
-void report_measurement(Session& session, const RunPlan& plan, Device& device, ModelMemory& memory,
+void report_measurement(Session& session, const RunPlan& plan, Device& device, Engine& engine,
                         const Measurement& measured, const CpuMonitor& cpu,
                         const GpuReadings& gpu) {
-  if (measured.steps > 0) report_speed(session, plan, device, measured, cpu, gpu);
+  if (measured.steps > 0) report_speed(session, plan, device, engine, measured, cpu, gpu);
   std::array skipped = {
       static_cast<double>(measured.skipped.replaced + measured.skipped.unlabelled)};
   session.world.sum(skipped);
-  const StepState state = memory.state();
+  const StepState state = engine.state();
   session.journal.edit([&](Record& record) {
     add_learning(record, plan, measured, state);
     if (plan.data.skips_bad_images) record.metrics["skipped_images"] = skipped.front();
@@ -198,10 +197,10 @@ void report_measurement(Session& session, const RunPlan& plan, Device& device, M
   });
   session.report(input_problems(plan, measured));
   const bool judges_outputs = session.world.is_root() && measured.steps > 0;
-  session.report(judges_outputs ? output_problems(plan, memory, measured.progress.epoch.loss())
+  session.report(judges_outputs ? output_problems(plan, engine, measured.progress.epoch.loss())
                                 : std::vector<Problem>());
   session.report(
-      weight_problems(session.world, memory, std::isfinite(measured.progress.epoch.loss_sum)));
+      weight_problems(session.world, engine, std::isfinite(measured.progress.epoch.loss_sum)));
 }
 
 }  // namespace trainbench

@@ -8,7 +8,7 @@
 namespace trainbench {
 
 // All ranks call it together, with their own measurement.
-void report_measurement(Session& session, const RunPlan& plan, Device& device, ModelMemory& memory,
+void report_measurement(Session& session, const RunPlan& plan, Device& device, Engine& engine,
                         const Measurement& measured, const CpuMonitor& cpu, const GpuReadings& gpu);
 
 }  // namespace trainbench

@@ -59,7 +59,7 @@ std::vector<Problem> DeniedCpu::problems() const {
 
 bool CpuMonitor::report(Session& session) const {
   const World& world = session.world;
-  const CpuTimes end = cpu_times(cpus_);
+  const CpuTimes end = cpu_times(cpus_, "/", worker_);
   const std::vector<double> used = world.all_gather(end.used - start_.used);
   const std::vector<std::string> masks = world.all_gather(cpu_affinity());
   double job_seconds = 0;

@@ -25,12 +25,16 @@ struct DeniedCpu {
 // Watches from its construction, which all ranks reach at about the same time.
 class CpuMonitor {
  public:
+  // `worker` is the process that computes for this rank, if another does.
+  explicit CpuMonitor(int worker = 0) : worker_(worker) {}
+
   // All ranks call it together, after open_device. Returns whether any was denied much.
   bool report(Session& session) const;
 
  private:
+  int worker_;
   std::vector<int> cpus_ = permitted_cpus();
-  CpuTimes start_ = cpu_times(cpus_);
+  CpuTimes start_ = cpu_times(cpus_, "/", worker_);
 };
 
 // Whether the code is that of a problem which CpuMonitor reports.

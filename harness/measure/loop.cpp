@@ -15,7 +15,7 @@ constexpr size_t kMostBadImagesNamed = 3;
 class Loop {
  public:
   Loop(Steps& steps, const Progress& start, std::span<LoopListener* const> listeners)
-      : steps_(steps), listeners_(listeners), state_{steps.trainer, {.progress = start}} {}
+      : steps_(steps), listeners_(listeners), state_{steps.engine, {.progress = start}} {}
 
   Measurement run(int64_t total_steps) {
     // A checkpoint is written before the evaluation that follows its step.
@@ -58,28 +58,28 @@ class Loop {
   // its seconds.
   double run_window(int64_t count) {
     liveness().begin(plan_.is_training ? "training" : "inference");
-    Backend& backend = *steps_.device.backend;
-    const bool is_asynchronous = steps_.device.traits.is_asynchronous;
+    const int64_t queued = engine_.queued_steps();
     TimedWindow& window = state_.window = {.length = count};
     tell(&LoopListener::window_opens, state_);
     window.opened_at = steps_.synchronize_ranks();
-    backend.take_phase_seconds();
-    const auto time_step = [&] {
+    engine_.take_phase_seconds();
+    const auto time_steps = [&](int64_t ended) {
       const double before = std::exchange(window.seconds, now_seconds() - window.opened_at);
-      result_.step_times.add(window.seconds - before);
+      for (int64_t i = 0; i < ended; ++i)
+        result_.step_times.add((window.seconds - before) / static_cast<double>(ended));
     };
     while (window.steps < count) {
       run_step(window);
-      // The host runs a step ahead of a GPU, so what has just ended there is the step before.
-      if (!is_asynchronous || window.steps > 1) time_step();
-      if (is_asynchronous && window.steps == count) {
-        backend.synchronize();
-        time_step();
+      // The host runs ahead of a GPU or a framework, so what has just ended is an earlier step.
+      if (window.steps > queued) time_steps(1);
+      if (queued > 0 && window.steps == count) {
+        engine_.synchronize();
+        time_steps(std::min(queued, count));
       }
       tell(&LoopListener::after_step, state_);
     }
     const double seconds = steps_.seconds_since(window.opened_at);
-    std::ranges::transform(result_.phase_seconds, backend.take_phase_seconds(),
+    std::ranges::transform(result_.phase_seconds, engine_.take_phase_seconds(),
                            result_.phase_seconds.begin(), std::plus());
     const Score score = take_score(*plan_.data.timed_split, std::exchange(window, {}).own_images);
     result_.steps += count;
@@ -98,7 +98,7 @@ class Loop {
     if (window.steps + 1 < window.length && !step.repeats_batch)
       step.next_batch = steps_.batch_at(state_.step() + 1);
     tell(&LoopListener::before_step, state_, step);
-    steps_.trainer.run(step);
+    engine_.run(step);
     window.images += steps_.sampler().global_count(position());
     window.own_images += std::ssize(step.batch.indices);
     ++window.steps;
@@ -112,7 +112,7 @@ class Loop {
     for (const std::string& example : skipped.examples) {
       if (named.size() < kMostBadImagesNamed && !includes(named, example)) named.push_back(example);
     }
-    return Score::of(memory_.take_state(), own_images, skipped.unlabelled).over_ranks(steps_.world);
+    return Score::of(engine_.take_state(), own_images, skipped.unlabelled).over_ranks(steps_.world);
   }
 
   void evaluate() {
@@ -131,9 +131,9 @@ class Loop {
   Score score_evaluation_split() {
     liveness().begin("evaluation");
     // Rank 0's running statistics are the model's, as under PyTorch's DistributedDataParallel.
-    std::vector<float> statistics = memory_.read(Region::kStatistics);
+    std::vector<float> statistics = engine_.statistics();
     steps_.world.broadcast(std::as_writable_bytes(std::span(statistics)));
-    memory_.write(Region::kStatistics, statistics);
+    engine_.set_statistics(statistics);
     Split& split = *plan_.data.set.evaluation;
     Sampler sampler = plan_.evaluation_sampler();
     int64_t own_images = 0;
@@ -141,7 +141,7 @@ class Loop {
       tell(&LoopListener::before_evaluation_step, place);
       Step step{.training = false, .split = &split, .batch = {sampler.indices(0, place)}};
       if (place + 1 < sampler.steps()) step.next_batch = {sampler.indices(0, place + 1)};
-      steps_.trainer.run(step);
+      engine_.run(step);
       own_images += sampler.count(place);
     }
     return take_score(split, own_images);
@@ -151,7 +151,7 @@ class Loop {
   std::span<LoopListener* const> listeners_;
   LoopState state_;
   const RunPlan& plan_ = steps_.plan;
-  ModelMemory& memory_ = steps_.trainer.memory();
+  Engine& engine_ = steps_.engine;
   Measurement& result_ = state_.measured;
   Progress& progress_ = result_.progress;
 };

@@ -40,11 +40,13 @@ struct TimedWindow {
 };
 
 struct LoopState {
-  Trainer& trainer;
+  Engine& engine;
   Measurement measured;  // Of the windows that have closed.
   TimedWindow window;
 
   [[nodiscard]] int64_t step() const { return measured.progress.steps + window.steps; }
+  // For the listeners that only a native run has.
+  [[nodiscard]] Trainer& trainer() const { return dynamic_cast<Trainer&>(engine); }
 };
 
 // Only before_step and after_step are timed.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/formats/json.h"
+#include "base/statistics.h"
 
 namespace trainbench {
 namespace {
@@ -24,6 +25,7 @@ struct Total {
 }  // namespace
 
 void Profiler::open(Span span) {
+  span.step = std::max(steps_ - 1, 0);
   spans_.push_back(std::move(span));
   backend_.stamp(spans_.back().lane, spans_.back().detail.c_str());
 }
@@ -93,6 +95,17 @@ std::string Profiler::table(const Ceilings& ceilings) const {
   add_section("op", &Span::op, spans_.size());
   add_section("slowest shapes", &Span::detail, kSlowestShapes);
   return text + "\n";
+}
+
+Fields Profiler::op_ms() const {
+  std::map<std::string, std::vector<double>> times;  // Of each step.
+  for (const Span& span : spans_) {
+    if (span.lane == Lane::kCommunication) continue;  // Only the wait for it costs the step.
+    times.try_emplace(span.op, steps_).first->second.at(span.step) += span.seconds;
+  }
+  Fields medians;
+  for (const auto& [op, seconds] : times) medians[op] = std::round(1e7 * median(seconds)) / 1e4;
+  return medians;
 }
 
 std::string Profiler::trace_events(int rank, const std::string& title) const {

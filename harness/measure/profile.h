@@ -1,6 +1,7 @@
 // Times each op of a few steps, for `run --profile` and `--trace`.
 #pragma once
 
+#include "base/formats/fields.h"
 #include "harness/step/trainer.h"
 #include "kernels/ceilings.h"
 
@@ -20,6 +21,8 @@ class Profiler final : public StepObserver {
 
   // Time a step by phase, by op, and for the slowest shapes, each against its roofline.
   [[nodiscard]] std::string table(const Ceilings& ceilings) const;
+  // A step's milliseconds in each kind of op.
+  [[nodiscard]] Fields op_ms() const;
   // This rank's events in Chrome's trace format, as a JSON list.
   [[nodiscard]] std::string trace_events(int rank, const std::string& title) const;
 
@@ -30,6 +33,7 @@ class Profiler final : public StepObserver {
     std::string detail;
     Lane lane;
     Cost cost;
+    int step = 0;
     double begin_seconds = 0;
     double seconds = 0;
   };

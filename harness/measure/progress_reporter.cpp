@@ -61,7 +61,7 @@ void ProgressReporter::after_step(const LoopState& loop) {
 
 void ProgressReporter::log_progress(const LoopState& loop) {
   const TimedWindow& now = loop.window;
-  const double loss_sum = loop.trainer.memory().state().loss_sum;
+  const double loss_sum = loop.engine.state().loss_sum;
   const int64_t earlier_steps = loop.measured.progress.steps - epoch_first_step_;
   bar_.clear();
   log_.progress({loop.step(), (earlier_steps * plan_.data.sharding.global_batch()) + now.images,

@@ -14,6 +14,8 @@ constexpr StepCount kSelfSized{.fewest = 3, .most = int64_t{1} << 40, .seconds =
 constexpr StepCount kDefaultWarmUp{.fewest = 1, .most = 200, .seconds = 1};
 // Five epochs of a small data set can be a handful of steps, which is no warm-up for the rate.
 constexpr double kFewestRateWarmUpSteps = 100;
+// As a model's revisions, but for a change in the speed of the programs in engines/.
+constexpr int kFrameworkRevision = 1;
 constexpr int64_t kMaxPredictionBytes = int64_t{2} << 30;
 
 void require(bool is_given, std::string_view option, bool is_met, const char* need) {
@@ -149,6 +151,16 @@ Execution plan_execution(const SpeedOptions& speed, const Device& device) {
           .tuning_cache = speed.tuning_cache};
 }
 
+Execution plan_framework(const EngineOptions& engine, const Device& device, const World& world) {
+  require(engine.cuda_graph, "--cuda-graph", device.is_cuda && world.size() == 1,
+          "a GPU and one rank");
+  return {.precision = device.precision,
+          .replays_graphs = engine.cuda_graph,
+          .engine = engine.kind,
+          .compiles = engine.compile,
+          .channels_last = !engine.no_channels_last};
+}
+
 Task task_for(const ImageInfo& data, const Model& model, double label_smoothing) {
   PixelFormat format{data.has_float_pixels ? DataType::kF32 : DataType::kU8};
   for (size_t colour = 0; colour < model.mean.size() && !data.has_float_pixels; ++colour) {
@@ -160,6 +172,40 @@ Task task_for(const ImageInfo& data, const Model& model, double label_smoothing)
 }
 
 }  // namespace
+
+std::string EngineOptions::record_name() const {
+  return kind == EngineKind::kNative ? "trainbench" : fmt::format("trainbench-{}", name(kind));
+}
+
+void refuse_foreign_options(const RunOptions& options) {
+  const auto& [model, work, engine, device, recipe, speed, capture, files] = options;
+  const bool is_native = engine.kind == EngineKind::kNative;
+  const bool is_pytorch = engine.kind == EngineKind::kPyTorch;
+  require(engine.compile, "--compile", !is_native, "--engine pytorch or tensorflow");
+  require(engine.no_channels_last, "--no-channels-last", is_pytorch, "--engine pytorch");
+  require(engine.cuda_graph, "--cuda-graph", is_pytorch && !engine.compile,
+          "--engine pytorch, without --compile");
+  if (is_native) return;
+  for (const auto& [is_given, option] : std::initializer_list<std::pair<bool, const char*>>{
+           {work.mode == Mode::kInfer, "--mode infer"},
+           {device.comm == Comm::kMpi, "--comm mpi"},
+           {device.cpu_conv.has_value(), "--cpu-conv"},
+           {speed.no_fuse, "--no-fuse"},
+           {speed.fusion.has_value(), "--fusion"},
+           {speed.no_graph, "--no-graph"},
+           {speed.no_tune, "--no-tune"},
+           {!speed.tuning_cache.empty(), "--tuning-cache"},
+           {speed.allreduce_16bit, "--allreduce-16bit"},
+           {!files.checkpoint.empty(), "--checkpoint"},
+           {files.profile, "--profile"},
+           {!files.trace.empty(), "--trace"},
+           {!files.predictions.empty(), "--predictions"},
+           {plan_capture(capture, true).has_value(), "tensor capture (see --capture)"}}) {
+    if (!is_given) continue;
+    throw InputError("--engine {} cannot honour {}, which is for the native engine",
+                     name(engine.kind), option);
+  }
+}
 
 std::vector<NamedFile> RunOptions::named_files() const {
   return {{"--data", work.data},
@@ -185,7 +231,10 @@ RunPlan resolve(const RunOptions& options, const Device& device, const World& wo
   const bool trains = work.mode == Mode::kTrain;
   refuse_contradictions(options, trains);
   const Model model = find_model(options.model);
-  const Execution execution = plan_execution(options.speed, device);
+  const bool is_native = options.engine.kind == EngineKind::kNative;
+  const Execution execution = is_native ? plan_execution(options.speed, device)
+                                        : plan_framework(options.engine, device, world);
+  const int revision = device.is_cuda ? model.revisions.cuda : model.revisions.cpu;
   const std::optional<CapturePlan> capture = plan_capture(options.capture, trains);
   const int64_t batch =
       work.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch);
@@ -201,7 +250,7 @@ RunPlan resolve(const RunOptions& options, const Device& device, const World& wo
   }
   const Length length = plan_length(work, options.recipe.target_accuracy, model, data);
   return {.model = model,
-          .revision = device.is_cuda ? model.revisions.cuda : model.revisions.cpu,
+          .revision = is_native ? revision : kFrameworkRevision,
           .is_training = trains,
           .data = data,
           .length = length,

@@ -35,6 +35,18 @@ struct SpeedOptions {
   std::string tuning_cache;
 };
 
+struct EngineOptions {
+  EngineKind kind = EngineKind::kNative;
+  std::string python;
+  bool compile = false;
+  bool no_channels_last = false;
+  bool cuda_graph = false;
+  bool is_version_given = false;  // By --framework-version, which the real one does not replace.
+
+  // For `workload.engine`.
+  [[nodiscard]] std::string record_name() const;
+};
+
 struct NamedFile {
   std::string option;
   std::string path;
@@ -45,6 +57,7 @@ struct NamedFile {
 struct RunOptions {
   std::string model;
   WorkOptions work;
+  EngineOptions engine;
   DeviceOptions device;
   RecipeOptions recipe;
   SpeedOptions speed;
@@ -56,6 +69,9 @@ struct RunOptions {
 
 // Throws InputError if writing `output` would replace another option's file.
 void refuse_overwrite(const NamedFile& output, const std::vector<NamedFile>& files);
+
+// Throws InputError for an option that the chosen engine cannot honour.
+void refuse_foreign_options(const RunOptions& options);
 
 // Opens the data. Throws InputError for options that contradict it, the device or one another.
 RunPlan resolve(const RunOptions& options, const Device& device, const World& world);

@@ -56,6 +56,11 @@ PlanFields Recipe::fields(bool is_training) const {
 }
 
 PlanFields Execution::fields() const {
+  if (engine != EngineKind::kNative) {
+    return {{"compile", compiles, kSettings},
+            {"channels_last", channels_last, only_if(!channels_last, kSettings)},
+            {"graph", replays_graphs, only_if(replays_graphs, kSettings)}};
+  }
   const bool fuses = schedule.fusion != Fusion::kUnfused;
   return {{"precision", name(precision), kCheckpoint},
           {"fuse", fuses, kSettings},

@@ -84,6 +84,10 @@ struct Recipe {
   [[nodiscard]] PlanFields fields(bool is_training) const;
 };
 
+enum class EngineKind : uint8_t { kNative, kPyTorch, kTensorFlow };
+constexpr std::array kEngineNames = {"native", "pytorch", "tensorflow"};
+constexpr const char* name(EngineKind kind) { return kEngineNames.at(static_cast<size_t>(kind)); }
+
 // What changes a step's speed, and not its meaning.
 struct Execution {
   Precision precision;
@@ -93,6 +97,9 @@ struct Execution {
   bool allreduce_16bit;
   bool tunes;
   std::string tuning_cache;
+  EngineKind engine = EngineKind::kNative;
+  bool compiles = false;  // This and the next are a framework's.
+  bool channels_last = true;
 
   [[nodiscard]] PlanFields fields() const;
 };

@@ -114,7 +114,7 @@ std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
   stored_.reset();
   broadcast(world_, std::span(&stored.progress, 1));
   broadcast(world_, std::span(&stored.state, 1));
-  memory.load_from_root(world_, std::move(stored.weights));
+  memory.load(weights_of_root(world_, plan_.layout, std::move(stored.weights)));
   memory.set_state(stored.state);
   const std::vector<Moment> moments = moments_of(plan_.recipe.optimizer);
   stored.moments.resize(moments.size());
@@ -128,7 +128,7 @@ std::optional<Progress> Checkpoints::restore(ModelMemory& memory) {
 
 void Checkpoints::window_closes(const LoopState& loop) {
   liveness().begin("writing a checkpoint");
-  const ModelMemory& memory = loop.trainer.memory();
+  const ModelMemory& memory = loop.trainer().memory();
   world_.run_and_share_errors([&] {
     // A model that diverged is reported with the measurement.
     if (world_.is_root())

@@ -33,7 +33,7 @@ class EmergencyCheckpoint final : public LoopListener, StepObserver {
     const bool stops = is_asked();
     if (!stops && steps_.device.traits.is_asynchronous)
       return;  // Reading a GPU's state would wait for it.
-    start_ = StepStart::of(steps_.trainer.memory());
+    start_ = StepStart::of(dynamic_cast<Trainer&>(steps_.engine).memory());
     progress_ = loop.measured.progress;
     progress_.steps = loop.step();
     progress_.seconds += loop.window.seconds;
@@ -53,7 +53,7 @@ class EmergencyCheckpoint final : public LoopListener, StepObserver {
  private:
   [[noreturn]] void save_and_stop() {
     try {
-      if (checkpoints_.write(steps_.trainer.memory(), progress_, start_))
+      if (checkpoints_.write(dynamic_cast<Trainer&>(steps_.engine).memory(), progress_, start_))
         print_diagnostic("note", fmt::format("wrote the checkpoint of step {}", progress_.steps));
     } catch (const std::exception& error) {
       print_diagnostic("error", error.what());

@@ -40,11 +40,11 @@ void ModelMemory::load(const Weights& weights) {
   run_once(cast);
 }
 
-void ModelMemory::load_from_root(const World& world, Weights weights) {
-  if (!world.is_root()) weights = Weights(layout_);
+Weights weights_of_root(const World& world, const ParameterLayout& layout, Weights weights) {
+  if (!world.is_root()) weights = Weights(layout);
   world.broadcast(std::as_writable_bytes(std::span(weights.trained)));
   world.broadcast(std::as_writable_bytes(std::span(weights.statistics)));
-  load(weights);
+  return weights;
 }
 
 Weights ModelMemory::weights() const {

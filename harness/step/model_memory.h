@@ -9,6 +9,9 @@ namespace trainbench {
 
 using RegionBytes = std::array<int64_t, kRegionCount>;
 
+// All ranks call it together.
+Weights weights_of_root(const World& world, const ParameterLayout& layout, Weights weights);
+
 class ModelMemory {
  public:
   ModelMemory(Backend& backend, const ParameterLayout& layout, const CompileOptions& options,
@@ -20,8 +23,6 @@ class ModelMemory {
   [[nodiscard]] Binding bind(const Program& program) const;
 
   void load(const Weights& weights);
-  // All ranks call it together, and each loads rank 0's weights.
-  void load_from_root(const World& world, Weights weights);
   [[nodiscard]] Weights weights() const;
   // One fp32 value a trained parameter, or for kStatistics, a running statistic.
   [[nodiscard]] std::vector<float> read(Region region) const;

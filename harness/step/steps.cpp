@@ -42,7 +42,7 @@ Step Steps::at(int64_t step) {
 }
 
 double Steps::synchronize_ranks() {
-  device.backend->synchronize();
+  engine.synchronize();
   world.barrier();
   return now_seconds();
 }
@@ -57,32 +57,35 @@ double Steps::untimed(int64_t count, int64_t position, StepObserver* observer) {
   step.controls.learning_rate = 0;
   step.observer = observer;
   const double start = synchronize_ranks();
-  for (int64_t i = 0; i < count; ++i) trainer.run(step);
+  for (int64_t i = 0; i < count; ++i) engine.run(step);
   return seconds_since(start) / static_cast<double>(count);
 }
 
 void Steps::restore(const std::vector<float>& statistics) {
-  trainer.memory().write(Region::kStatistics, statistics);
-  trainer.memory().forget_steps();
+  engine.set_statistics(statistics);
+  engine.forget_steps();
   plan.data.timed_split->take_skipped();
 }
 
 double Steps::warm_up() {
   const Length& length = plan.length;
   const bool captures = plan.execution.replays_graphs;
-  // Capturing, profiling and sizing the run each need a step even when no warm-up is wanted.
-  if (length.warm_up.most == 0 && !captures && !plan.files.profiles() && length.timed.is_fixed())
+  // Capturing, profiling, sizing the run and a framework's tracing each need a step even when no
+  // warm-up is wanted.
+  if (length.warm_up.most == 0 && !captures && !plan.files.profiles() && length.timed.is_fixed() &&
+      plan.execution.engine == EngineKind::kNative)
     return 0;
   liveness().begin("warm-up");
-  const std::vector<float> statistics = trainer.memory().read(Region::kStatistics);
+  const std::vector<float> statistics = engine.statistics();
   double step_seconds = untimed(1, 0);
   // A GPU loads kernels on first use, so the last, shorter step must not be new in the window.
   const int64_t last = sampler_.steps() - 1;
   if (device.traits.is_asynchronous && plan.data.has_epochs &&
       sampler_.global_count(last) != sampler_.global_count(0)) {
     untimed(1, last);
+    if (captures && plan.execution.engine != EngineKind::kNative) untimed(1, 0);
   }
-  if (captures && sampler_.global_count(0) == plan.data.sharding.global_batch()) trainer.capture();
+  if (captures && sampler_.global_count(0) == plan.data.sharding.global_batch()) engine.capture();
   if (device.traits.is_asynchronous) step_seconds = untimed(1, 0);
   const int64_t more = length.warm_up.at(step_seconds) - 1;
   if (more > 0) step_seconds = untimed(more, 0);
@@ -92,7 +95,7 @@ double Steps::warm_up() {
 
 void Steps::run_untimed(int64_t count, StepObserver& observer) {
   liveness().begin("profiling");
-  const std::vector<float> statistics = trainer.memory().read(Region::kStatistics);
+  const std::vector<float> statistics = engine.statistics();
   untimed(count, 0, &observer);
   restore(statistics);
 }

@@ -11,13 +11,13 @@ std::set<StepKind> step_kinds(const RunPlan& plan);
 
 class Steps {
  public:
-  Steps(const World& ranks, const RunPlan& work, Device& opened, Trainer& compiled)
-      : world(ranks), plan(work), device(opened), trainer(compiled) {}
+  Steps(const World& ranks, const RunPlan& work, Device& opened, Engine& built)
+      : world(ranks), plan(work), device(opened), engine(built) {}
 
   const World& world;
   const RunPlan& plan;
   Device& device;
-  Trainer& trainer;
+  Engine& engine;
 
   [[nodiscard]] const Sampler& sampler() const { return sampler_; }
   // Each is valid until a call for another epoch.

@@ -112,6 +112,10 @@ std::vector<float> Trainer::read(const StepKind& kind, const std::string& name) 
   return memory_.read(program.tensors[named.at(name)]);
 }
 
+bool Trainer::has_gradient() {
+  return std::ranges::any_of(memory_.read(Region::kGradients), [](float g) { return g != 0; });
+}
+
 void Trainer::stage(const Bound& bound, const Step& step) {
   const bool loads = !bound.field_offsets.empty() && (!step.repeats_batch || staged_ != &bound);
   staged_ = &bound;

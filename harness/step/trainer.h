@@ -2,23 +2,14 @@
 // starts while backward continues. The optimiser waits for all of them.
 #pragma once
 
-#include <compare>
 #include <set>
 
-#include "datasets/dataset.h"
 #include "distributed/communicator.h"
 #include "graph/compiler/compile.h"
+#include "harness/step/engine.h"
 #include "harness/step/model_memory.h"
 
 namespace trainbench {
-
-// Each kind of step is a program of its own.
-struct StepKind {
-  int64_t batch = 0;
-  bool training = true;
-
-  auto operator<=>(const StepKind&) const = default;  // NOLINT(modernize-use-nullptr)
-};
 
 struct TrainerOptions {
   CompileOptions compile;         // Of the main kind of step, the only one that is tuned.
@@ -39,21 +30,7 @@ class StepObserver {
   virtual void before_join() {}
 };
 
-struct Step {
-  bool training = true;
-  Split* split = nullptr;
-  BatchRequest batch;
-  std::optional<BatchRequest> next_batch;  // To be made ready while this step runs.
-  StepControls controls;
-  bool repeats_batch = false;  // The same as the last step of this kind, so it needs no copy.
-  // A rank may replay only when all do: NCCL cannot mix captured and plain calls.
-  bool may_replay = false;
-  StepObserver* observer = nullptr;
-
-  [[nodiscard]] StepKind kind() const { return {std::ssize(batch.indices), training}; }
-};
-
-class Trainer {
+class Trainer final : public Engine {
  public:
   // Throws InputError, before allocating anything, if the model does not fit the device or the
   // data. `communicator` may be null.
@@ -65,13 +42,29 @@ class Trainer {
                            const ParameterLayout& layout, const TrainerOptions& options);
 
   ModelMemory& memory() { return memory_; }
-  // Queues a step, and waits only so as not to run far ahead of the device.
-  void run(const Step& step);
   // Records a kind of step for replay. It must have run once.
   void capture(const StepKind& kind);
-  void capture() { capture(main_kind_); }
   // An input or an output of the step that has just run, which was of this kind.
   [[nodiscard]] std::vector<float> read(const StepKind& kind, const std::string& name) const;
+
+  void run(const Step& step) override;
+  [[nodiscard]] int queued_steps() const override {
+    return backend_.traits().is_asynchronous ? 1 : 0;
+  }
+  void capture() override { capture(main_kind_); }
+  void synchronize() override { backend_.synchronize(); }
+  PhaseSeconds take_phase_seconds() override { return backend_.take_phase_seconds(); }
+  StepState state() override { return memory_.state(); }
+  StepState take_state() override { return memory_.take_state(); }
+  void forget_steps() override { memory_.forget_steps(); }
+  std::vector<float> statistics() override { return memory_.read(Region::kStatistics); }
+  void set_statistics(std::span<const float> values) override {
+    memory_.write(Region::kStatistics, values);
+  }
+  Weights weights() override { return memory_.weights(); }
+  std::optional<uint32_t> weights_digest() override { return memory_.weights_digest(); }
+  bool has_gradient() override;
+  int64_t peak_bytes() override { return backend_.peak_bytes(); }
 
  private:
   struct Bound {

@@ -34,7 +34,7 @@ std::optional<Record> JobLog::find_record(const std::filesystem::path& scratch,
       Record record = import_log(scratch, {.format = "trainbench"});
       record.log.clear();
       // Any other was pieced together from log lines.
-      if (text_of(record.workload, "engine") == "trainbench") return record;
+      if (is_own_engine(text_of(record.workload, "engine"))) return record;
     }
   } catch (const InputError& error) {
     clues.emplace_back(error.what());

@@ -3,7 +3,9 @@
 #include <fstream>
 
 #include "launch/job/outcome.h"
+#include "launch/observer.h"
 #include "results/logs/import.h"
+#include "results/record/container_image.h"
 #include "thresholds/check.h"
 
 namespace trainbench {
@@ -14,14 +16,39 @@ namespace fs = std::filesystem;
 // How far another host's clock may lag ours before its record looks like an earlier run's.
 constexpr double kClockSkewSeconds = 600;
 
-// The record holds all that the plan knows, so that the failure is filed with its build.
-Record failed_record(const PlannedRun& run, std::string code, std::string message) {
-  Record record{.build = run.build, .labels = run.entry->labels};
-  if (run.entry->command.empty()) record.workload["engine"] = "trainbench";
+// All that the plan knows.
+Record planned_record(const PlannedRun& run) {
+  const SuiteEntry& entry = *run.entry;
+  Record record{.build = run.build, .labels = entry.labels};
+  if (entry.command.empty())
+    record.workload["engine"] =
+        includes({"", "native"}, run.engine) ? "trainbench" : "trainbench-" + run.engine;
   record.workload["model"] = run.model.empty() ? std::string(kUnknownModel) : lower(run.model);
   if (!run.precision.empty()) record.workload["precision"] = lower(run.precision);
+  if (run.batch_size > 0) record.workload["batch_size"] = run.batch_size;
   record.workload["nodes"] = run.nodes;
+  if (run.ranks > 0) record.workload["ranks"] = run.nodes * run.ranks;
+  return record;
+}
+
+// So that the failure is filed with its build.
+Record failed_record(const PlannedRun& run, std::string code, std::string message) {
+  Record record = planned_record(run);
   record.invalidate(std::move(code), std::move(message));
+  return record;
+}
+
+Record timed_record(const PlannedRun& run, const Exit& exit) {
+  Record record = planned_record(run);
+  record.status = Status::kOk;
+  record.series = run.engine;
+  record.workload["engine"] = "command";
+  if (run.model.empty()) record.workload["model"] = lower(run.entry->name);
+  if (!run.entry->instance_type.empty())
+    record.hardware["instance_type"] = normal_instance_type(run.entry->instance_type);
+  record.metrics["wall_seconds"] = exit.seconds;
+  if (exit.status != 0)
+    record.invalidate("exit_status", fmt::format("it exited with status {}", exit.status));
   return record;
 }
 
@@ -62,6 +89,7 @@ class Execution {
     move_output_to_log();
     if (record) {
       judge_launch(*record, started_at);
+      if (!entry_.command.empty()) describe_surroundings(*record);
       if (restarts > 0) {
         record->warn("restarted",
                      fmt::format("it was interrupted {} before", count_of(restarts, "time")));
@@ -100,6 +128,7 @@ class Execution {
   }
 
   std::optional<Record> launch() {
+    if (!entry_.command.empty()) observer_.attach(commands_.launch);
     try {
       exit_ = supervisor_.run(commands_.launch);
     } catch (const InputError& error) {
@@ -108,6 +137,7 @@ class Execution {
     if (exit_.interrupted && !exit_.timed_out) return std::nullopt;
     last_line_ = last_line_of(files_.log);
     try {
+      if (!entry_.is_imported) return timed_record(run_, exit_);
       if (!entry_.command.empty()) return import();
       const bool prints = !commands_.launch.output.empty();
       if (!has_content(prints ? files_.output : files_.draft)) {
@@ -143,10 +173,21 @@ class Execution {
     throw InputError("{}", error_in(files_.output));
   }
 
+  void describe_surroundings(Record& record) const {
+    const std::string& kind = entry_.launcher.kind;
+    const bool may_replace = !option_in(entry_.options, "--framework-version");
+    if (kind == "local" || (kind == "mpirun" && observer_.saw_python())) {
+      observer_.describe_local(record, may_replace, uses_placeholder(entry_, "{image}"),
+                               supervisor_);
+    } else if (soundness(record) == Verdict::kPass && !supervisor_.interrupted()) {
+      JobObserver::describe_remote(record, may_replace, commands_.launcher, supervisor_);
+    }
+  }
+
   void judge_launch(Record& record, double started_at) const {
     if (soundness(record) == Verdict::kPass) {
       check_date(record, started_at);
-      if (entry_.command.empty()) require_size(record, run_.nodes, entry_.launcher.ranks_per_node);
+      if (entry_.command.empty()) require_size(record, run_.nodes, run_.ranks_per_node());
       if (!entry_.command.empty()) check_logged_size(record);
     }
     if (exit_.timed_out) {
@@ -161,7 +202,7 @@ class Execution {
   // job's, and so show ranks that fell apart into jobs of their own.
   void check_logged_size(Record& record) const {
     const std::string engine = text_of(record.workload, "engine");
-    const std::optional<int> each = entry_.launcher.ranks_per_node;
+    const std::optional<int> each = run_.ranks_per_node();
     if (!each || option_in(entry_.options, "--ranks") ||
         !includes({"horovod", "nccl-tests"}, engine))
       return;
@@ -247,6 +288,7 @@ class Execution {
   RunCommands commands_;
   Supervisor& supervisor_;
   std::optional<double> max_age_seconds_;
+  JobObserver observer_;
   Exit exit_;
   std::string last_line_;
 };

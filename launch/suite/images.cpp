@@ -4,6 +4,7 @@
 
 #include "base/statistics.h"
 #include "launch/suite/judge.h"
+#include "results/explain/blame.h"
 #include "results/judge/compare.h"
 
 namespace trainbench {
@@ -99,8 +100,9 @@ std::vector<std::pair<const PlannedRun*, Verdict>> judge_images(const SuiteResul
       compared.add_problem(Verdict::kInconclusive, group.name, "they have no metric to compare");
   }
   std::vector<std::pair<const PlannedRun*, Verdict>> verdicts;
+  for (Finding& finding : compared.findings) apply_max_slowdown(history, finding);
+  blame_layers(groups, compared.findings);
   for (Finding& finding : compared.findings) {
-    apply_max_slowdown(history, finding);
     rearrange(finding);
     if (const auto found = candidates.find(finding.subject); found != candidates.end())
       verdicts.emplace_back(found->second, finding.verdict);

@@ -63,7 +63,8 @@ class NightJudge {
 
   // Whether it can pass while it has no history.
   [[nodiscard]] bool is_judged_tonight(size_t index) const {
-    return has_limits(index) || !results_[index].run->entry->baseline.empty();
+    const SuiteEntry& entry = *results_[index].run->entry;
+    return has_limits(index) || !entry.baseline.empty() || !entry.is_imported;
   }
 
   void judge_run(size_t index) {
@@ -92,6 +93,13 @@ class NightJudge {
       add(index, {.verdict = Verdict::kInvalid, .reason = stale});
     } else if (has_limits(index)) {
       check(index);
+    }
+    if (!run->entry->is_imported) {
+      Finding finding{.verdict = Verdict::kPass,
+                      .metric = "exit_status",
+                      .cells = {"0", "", "0", "", "exit status"}};
+      finding.add({{"name", run->label()}, {"metric", "exit_status"}, {"value", 0}, {"limit", 0}});
+      add(index, std::move(finding));
     }
   }
 
@@ -154,7 +162,8 @@ class NightJudge {
     }
     for (size_t i = 0; i < results_.size(); ++i) {
       const PlannedRun& run = *results_[i].run;
-      if (!results_[i].is_sound() || is_followed[i] || has_limits(i)) continue;
+      if (!results_[i].is_sound() || is_followed[i] || has_limits(i) || !run.entry->is_imported)
+        continue;
       add(i, {.verdict = Verdict::kError,
               .reason = fmt::format(
                   "{}: nothing judges {}: it has no 'thresholds', and history does not follow it",

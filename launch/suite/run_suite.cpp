@@ -9,6 +9,7 @@
 #include "launch/suite/execute.h"
 #include "launch/suite/judge.h"
 #include "launch/upload.h"
+#include "results/explain/slow_hosts.h"
 
 namespace trainbench {
 namespace {
@@ -54,7 +55,10 @@ Report judge(const Suite& suite, const SuiteResults& results, const HistoryOptio
     std::erase_if(places, is_s3_url);
     archive.emplace(places);
   }
-  Report report = judge_night(suite, results, history, archive->load(), expectations);
+  HostSurvey hosts;
+  RecordSet earlier = archive->load([&](const Record& record) { hosts.add(record); });
+  Report report = judge_night(suite, results, history, std::move(earlier), expectations);
+  hosts.warn_in(report);
   if (!trouble.empty()) report.add_problem(Verdict::kInvalid, "history", trouble);
   return report;
 }

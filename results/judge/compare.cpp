@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "results/explain/blame.h"
+#include "results/explain/causes.h"
 #include "results/judge/statistics/ratio.h"
 #include "results/record/configuration.h"
 #include "results/report/sections.h"
@@ -91,7 +93,9 @@ class Comparer {
     }
     for (const RunGroup& group : groups) plan(group);
     report_unused_metrics();
-    return std::move(*this).judge_planned(groups);
+    Report report = std::move(*this).judge_planned(groups);
+    blame_layers(groups, report.findings);
+    return report;
   }
 
   Report run(const std::vector<RunGroup>& groups) && {
@@ -194,6 +198,7 @@ class Comparer {
       return;
     }
     warn_of_mixtures(group);
+    for (const Runs* side : {&group.baseline, &group.runs}) warn_of_wrong_version(newest_of(*side));
     const auto metrics = metrics_to_judge(options_.metrics, metrics_in(group.baseline));
     if (metrics.empty()) {
       report_.add_problem(Verdict::kError, group.name,
@@ -236,6 +241,13 @@ class Comparer {
       report_.notes.push_back(fmt::format("{}: the {} mixes runs of several builds", group.name,
                                           side == &group.baseline ? "baseline" : "candidate"));
     }
+  }
+
+  void warn_of_wrong_version(const Record& run) {
+    const auto problem = std::ranges::find(run.problems, "version_mismatch", &Problem::code);
+    if (problem == run.problems.end()) return;
+    const std::string note = build_name(run) + ": " + problem->message;
+    if (!includes(report_.notes, note)) report_.notes.push_back(note);
   }
 
   void report_unused_metrics() {
@@ -310,13 +322,12 @@ class Comparer {
                  {"method", result.method},
                  {"detectable_ratio", or_null(result.detectable)},
                  {"more_runs", or_null(result.more_runs)}});
-    explain_phase(group.baseline, group.runs, finding);
-    auto differences = configuration_differences(group.baseline, group.runs);
-    std::ranges::move(environment_differences(group.baseline, group.runs),
-                      std::back_inserter(differences));
-    finding.add({{"differences", differences}});
-    for (const Difference& difference : differences) finding.details.push_back(difference.text());
-    if (differences.empty() && options_.min_speedup && result.verdict != Verdict::kPass) {
+    explain_step(group.baseline, group.runs, finding);
+    const bool is_slower =
+        result.verdict != Verdict::kPass && sign_of(metric.better) * (result.ratio - limit) < 0;
+    explain_differences(group.baseline, group.runs, is_slower && !options_.min_speedup, finding);
+    if (finding.data->at("differences").empty() && options_.min_speedup &&
+        result.verdict != Verdict::kPass) {
       finding.details.emplace_back("the two sides have the same build and settings");
     }
     intervals_.rows.push_back({.label = group.name + ": " + metric.name,

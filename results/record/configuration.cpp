@@ -38,7 +38,7 @@ std::string shown(const Values& values) {
   }
   if (values.size() > kMostShown)
     texts.push_back(fmt::format("{} more", values.size() - kMostShown));
-  return texts.empty() ? "(none)" : join(texts, " / ");
+  return texts.empty() ? std::string(kNoneShown) : join(texts, " / ");
 }
 
 std::vector<Difference> differences_in(const Strings& sections, const Runs& before,
@@ -48,7 +48,9 @@ std::vector<Difference> differences_in(const Strings& sections, const Runs& befo
     std::map<std::string, std::pair<Values, Values>> fields;
     for (const Runs* side : {&before, &after}) {
       for (const Record* record : *side) {
-        for (const auto& [name, value] : record->section(section)) {
+        const Fields stated = section == "hardware" ? stated_hardware(*record) : Fields();
+        for (const auto& [name, value] :
+             section == "hardware" ? stated : record->section(section)) {
           Values& values = side == &before ? fields[name].first : fields[name].second;
           values[canonical_value(name, value)] = value.text();
         }
@@ -61,6 +63,15 @@ std::vector<Difference> differences_in(const Strings& sections, const Runs& befo
     }
   }
   return differences;
+}
+
+Values detected_hardware(const Runs& runs) {
+  Values names;
+  for (const Record* record : runs) {
+    const std::string name = text_of(record->hardware, "name");
+    if (record->hardware.contains("detected")) names[name] = name;
+  }
+  return names;
 }
 
 Values host_names(const Runs& runs) {
@@ -78,7 +89,7 @@ const Record& first_of(const RunGroup& group) {
 Fields identity_of(const Record& record) {
   Fields fields = record.settings;
   fields.update(record.workload);
-  fields.update(record.hardware);
+  fields.update(stated_hardware(record));
   fields["framework"] = text_of(record.build, "framework");
   return fields;
 }
@@ -130,7 +141,7 @@ Metrics metrics_in(const Runs& runs) {
 }
 
 std::string configuration_key(const Record& record) {
-  return canonical_text(record.workload) + "\n" + canonical_text(record.hardware);
+  return canonical_text(record.workload) + "\n" + canonical_text(stated_hardware(record));
 }
 
 std::string series_key(const Record& record) {
@@ -154,14 +165,15 @@ std::vector<Difference> work_differences(const Runs& before, const Runs& after) 
   return differences;
 }
 
-std::vector<Difference> environment_differences(const Runs& before, const Runs& after) {
+std::vector<Difference> recorded_differences(const Runs& before, const Runs& after) {
   std::vector<Difference> differences = differences_in(
       {"build", "libraries", "library_paths", "settings", "environment"}, before, after);
-  const Values hosts_before = host_names(before);
-  const Values hosts_after = host_names(after);
-  if (hosts_before != hosts_after && !hosts_before.empty() && !hosts_after.empty()) {
-    differences.push_back(
-        {.field = "hosts", .before = shown(hosts_before), .after = shown(hosts_after)});
+  for (const auto& [field, values_in] :
+       {std::pair("hardware.name", &detected_hardware), std::pair("hosts", &host_names)}) {
+    const Values old_ones = values_in(before);
+    const Values new_ones = values_in(after);
+    if (old_ones != new_ones && !old_ones.empty() && !new_ones.empty())
+      differences.push_back({field, shown(old_ones), shown(new_ones)});
   }
   return differences;
 }
@@ -181,7 +193,11 @@ std::vector<Difference> series_differences(const Record& before, const Record& a
 
 std::string summary_of(const std::vector<Difference>& differences) {
   Strings texts;
-  for (const Difference& difference : differences) texts.push_back(difference.text());
+  constexpr size_t kMostShown = 12;
+  for (size_t i = 0; i < std::min(differences.size(), kMostShown); ++i)
+    texts.push_back(differences[i].text());
+  if (differences.size() > kMostShown)
+    texts.push_back(fmt::format("{} more", differences.size() - kMostShown));
   return join(texts, "; ");
 }
 

@@ -27,6 +27,8 @@ std::string configuration_key(const Record& record);
 // What `history` needs to agree: those, the settings, the framework and the series name.
 std::string series_key(const Record& record);
 
+inline constexpr std::string_view kNoneShown = "(none)";
+
 struct Difference {
   std::string field;  // "libraries.cudnn".
   std::string before;
@@ -35,15 +37,15 @@ struct Difference {
   [[nodiscard]] std::string text() const;
 };
 
-// All their texts on one line.
+// The texts of the first dozen on one line.
 std::string summary_of(const std::vector<Difference>& differences);
 
 // Each lists the fields whose values differ between two groups of runs.
 std::vector<Difference> configuration_differences(const Runs& before, const Runs& after);
 // Those of them that change what a figure counts, so that the figures cannot be compared at all.
 std::vector<Difference> work_differences(const Runs& before, const Runs& after);
-// Build, libraries and their paths, settings, environment (the transport is there) and hosts.
-std::vector<Difference> environment_differences(const Runs& before, const Runs& after);
+// All the rest but the packages, in no useful order: results/explain/causes.h ranks them.
+std::vector<Difference> recorded_differences(const Runs& before, const Runs& after);
 
 // Why two records are of different series.
 std::vector<Difference> series_differences(const Record& before, const Record& after);

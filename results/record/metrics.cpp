@@ -38,9 +38,11 @@ constexpr auto kKnownMetrics = std::to_array<MetricRow>({
     {"time_to_accuracy_seconds", {Unit::kSeconds, kLower, Range::kPositive}},
     {"epochs_to_target", {Unit::kNumber, kLower, Range::kNotNegative}},
     {"skipped_images", {Unit::kCount, kLower, Range::kNotNegative}},
+    {"slowest_link_ratio", {Unit::kFraction, kHigher, Range::kZeroToOne}},
     {"infer_seconds", {Unit::kSeconds, kLower, Range::kPositive}},
     {"joules_per_image", {Unit::kNumber, kLower, Range::kNotNegative}},
-    {"images steps resumed_at_step", {Unit::kCount, {}, Range::kNotNegative}},
+    {"images steps resumed_at_step compiled_graphs compiled_steps pairwise_rounds",
+     {Unit::kCount, {}, Range::kNotNegative}},
     {"epochs learning_rate loss_scale gpu_clock_mhz gpu_power_watts cpu_denied_fraction",
      {Unit::kNumber, {}, Range::kNotNegative}},
 });

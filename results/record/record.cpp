@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
+#include <mutex>
 #include <random>
 #include <utility>
 
@@ -46,6 +48,29 @@ Record failed(Record record, std::string code, std::string message, std::optiona
   record.problems.insert(record.problems.begin(),
                          {std::move(code), Severity::kError, std::move(message), rank});
   return record;
+}
+
+Packages shared_packages(Strings packages) {
+  static std::mutex mutex;
+  static std::map<size_t, std::weak_ptr<const Strings>> known;  // By their hashes.
+  std::ranges::sort(packages);
+  const std::scoped_lock lock(mutex);
+  auto& alike = known[std::hash<std::string>()(join(packages))];
+  Packages shared = alike.lock();
+  if (!shared || *shared != packages)
+    alike = shared = std::make_shared<Strings>(std::move(packages));
+  return shared;
+}
+
+Fields stated_hardware(const Record& record) {
+  Fields hardware = record.hardware;
+  if (hardware.contains("detected")) hardware.erase("name");
+  hardware.erase("detected");
+  return hardware;
+}
+
+bool is_own_engine(std::string_view engine) {
+  return engine == "trainbench" || engine.starts_with("trainbench-");
 }
 
 bool is_unfinished(const Record& record) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,11 @@ struct Host {
   bool operator==(const Host&) const = default;
 };
 
+// Python packages as "name==version", in order; null if they are not known. Equal lists are one
+// object, since a year of records would otherwise hold the same hundreds of names each.
+using Packages = std::shared_ptr<const std::vector<std::string>>;
+Packages shared_packages(std::vector<std::string> packages);
+
 // docs/records.md describes each field. Empty texts are not stored.
 struct Record {
   Status status = Status::kFailed;   // A record is untrusted until it is marked `ok`.
@@ -49,8 +55,10 @@ struct Record {
   Fields hardware;
   Fields libraries;
   Fields library_paths;
-  Fields environment;  // The communication libraries' settings, and `transport`.
-  Fields tuning;       // What the tuner chose. It varies by launch, so it is no part of a series.
+  Fields environment;  // The variables that affect speed, and `transport`.
+  Packages packages;
+  Fields op_ms;   // A step's time in each kind of op, from a few steps after the timed ones.
+  Fields tuning;  // What the tuner chose. It varies by launch, so it is no part of a series.
   std::vector<Host> hosts;
   std::vector<Fields> ranks;  // Each rank's `rank`, `host`, and its own value of some metrics.
   Fields labels;
@@ -71,6 +79,11 @@ struct Record {
 
 // Marks `record` as ended by this cause, which goes before its other problems.
 Record failed(Record record, std::string code, std::string message, std::optional<int> rank = {});
+// `hardware` without a name that was only detected around another program's job. Such a name
+// explains a change, but chooses no series or table: the job may have used something else.
+Fields stated_hardware(const Record& record);
+// Whether `run` or another of our commands measured it, with whichever engine.
+bool is_own_engine(std::string_view engine);
 // Whether the record is still the one that a run keeps on disk while it works.
 bool is_unfinished(const Record& record);
 

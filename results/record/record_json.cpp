@@ -24,15 +24,16 @@ constexpr std::array<Part<std::string>, 4> kTexts{{{"series", &Record::series},
                                                    {"group", &Record::group},
                                                    {"pair", &Record::pair},
                                                    {"log", &Record::log}}};
-constexpr std::array<Part<Fields>, 9> kSections{{{"workload", &Record::workload},
-                                                 {"settings", &Record::settings},
-                                                 {"build", &Record::build},
-                                                 {"hardware", &Record::hardware},
-                                                 {"libraries", &Record::libraries},
-                                                 {"library_paths", &Record::library_paths},
-                                                 {"environment", &Record::environment},
-                                                 {"tuning", &Record::tuning},
-                                                 {"labels", &Record::labels}}};
+constexpr std::array<Part<Fields>, 10> kSections{{{"workload", &Record::workload},
+                                                  {"settings", &Record::settings},
+                                                  {"build", &Record::build},
+                                                  {"hardware", &Record::hardware},
+                                                  {"libraries", &Record::libraries},
+                                                  {"library_paths", &Record::library_paths},
+                                                  {"environment", &Record::environment},
+                                                  {"tuning", &Record::tuning},
+                                                  {"op_ms", &Record::op_ms},
+                                                  {"labels", &Record::labels}}};
 
 std::string text_at(const JsonFile& file, const Json& object, const char* name) {
   const Json* value = object.find(name);
@@ -133,6 +134,23 @@ Host read_host(const JsonFile& file, const Json& value) {
   return result;
 }
 
+// Another writer may give an object of versions, or use the name for something else.
+Packages read_packages(const Json& value) {
+  Strings packages;
+  if (value.array() != nullptr) {
+    for (const Json& item : *value.array()) {
+      if (item.scalar() != nullptr) packages.push_back(item.spelling());
+    }
+  } else if (value.object() != nullptr) {
+    for (const auto& [name, version] : *value.object()) {
+      if (version.scalar() != nullptr) packages.push_back(name + "==" + version.spelling());
+    }
+  } else {
+    return nullptr;
+  }
+  return shared_packages(std::move(packages));
+}
+
 // A problem that does not say it is only a warning counts as an error.
 Problem read_problem(const JsonFile& file, const Json& value) {
   const bool warning = lower(trim(text_at(file, value, "severity"))) == "warning";
@@ -159,10 +177,13 @@ Record record_from_json(const JsonFile& file, const Json& value) {
   for (const auto& [name, member] : kSections) {
     // These hold versions, where 2.10 is not 2.1.
     const bool verbatim = member == &Record::build || member == &Record::libraries;
-    if (const Json* section = value.find(name))
+    const Json* section = value.find(name);
+    // Another writer may have used the newest of these names for something else.
+    if (section != nullptr && (member != &Record::op_ms || section->object() != nullptr))
       record.*member = read_fields(file, *section, name, verbatim);
   }
   if (text_of(record.workload, "model").empty()) file.fail(value, "'workload.model' is missing");
+  if (const Json* packages = value.find("packages")) record.packages = read_packages(*packages);
   for (const Json& item : list_at(file, value, "hosts"))
     record.hosts.push_back(read_host(file, item));
   // Another writer may use the name for a count.
@@ -207,7 +228,8 @@ void to_json(JsonOut& json, const Record& record) {
     if (!(safe.*member).empty()) json[name] = safe.*member;
   }
   for (const auto& [name, member] : kSections) {
-    const bool optional = member == &Record::environment || member == &Record::tuning;
+    const bool optional =
+        member == &Record::environment || member == &Record::tuning || member == &Record::op_ms;
     if (!optional || !(safe.*member).empty()) json[name] = safe.*member;
   }
   if (!safe.ranks.empty()) json["ranks"] = safe.ranks;
@@ -226,6 +248,7 @@ void to_json(JsonOut& json, const Record& record) {
         {{"code", code}, {"severity", name_of(severity)}, {"message", message}});
     if (rank) json["problems"].back()["rank"] = *rank;
   }
+  if (safe.packages) json["packages"] = *safe.packages;
 }
 
 std::string to_json_text(const Record& record, int indent) { return json_text(record, indent); }

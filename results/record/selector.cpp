@@ -18,7 +18,8 @@ const Scalar* find_in_any_case(const Fields& fields, std::string_view name) {
 }
 
 const Scalar* find_field(const Record& record, std::string_view key) {
-  if (key == "hardware") return record.hardware.find("name");
+  if (key == "hardware")
+    return record.hardware.contains("detected") ? nullptr : record.hardware.find("name");
   if (key == "instance_type") return record.hardware.find(key);
   const size_t dot = key.find('.');
   if (dot != std::string_view::npos) {
@@ -88,7 +89,8 @@ const Strings& known_keys() {
       "image_size, classes, optimizer, epoch_size, fuse, graph, comm, threads, profile, capture,"
       "image_channels, image_width, cpu_conv, fusion, tune, allreduce_16bit, min_bytes, max_bytes,"
       "image, digest, framework, version, processor, cuda, python, commit, hardware,"
-      "instance_type, series, group, factor, label_smoothing, target_accuracy",
+      "instance_type, series, group, factor, label_smoothing, target_accuracy, compile,"
+      "channels_last, installed_version, pairwise",
       ',');
   return keys;
 }

@@ -26,6 +26,8 @@ void drop_rank_details(Record& record) {
 
 class Loader {
  public:
+  explicit Loader(const RecordVisitor& visit) : visit_(visit) {}
+
   void add(const std::string& path) {
     std::error_code error;
     const size_t before = found_;
@@ -94,6 +96,7 @@ class Loader {
     if (!sources_.insert(place.string()).second || is_copy(record)) {
       copies_.push_back(record.source);
     } else {
+      if (visit_) visit_(record);
       set_.records.push_back(std::move(record));
       keep_details_of_newest();
     }
@@ -132,6 +135,7 @@ class Loader {
     set_.damaged.push_back({.path = path, .message = std::move(message)});
   }
 
+  const RecordVisitor& visit_;
   RecordSet set_;
   size_t found_ = 0;
   Strings copies_;
@@ -143,8 +147,8 @@ class Loader {
 
 }  // namespace
 
-RecordSet load_records(const Strings& paths) {
-  Loader loader;
+RecordSet load_records(const Strings& paths, const RecordVisitor& visit) {
+  Loader loader(visit);
   for (const std::string& path : paths) loader.add(path);
   return std::move(loader).finish();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,11 +24,13 @@ struct RecordSet {
   std::vector<std::filesystem::path> decisions;  // From `history accept`, `pin` and `retire`.
 };
 
+using RecordVisitor = std::function<void(const Record&)>;
+
 // A folder is searched to any depth for .json and .jsonl files, gzipped or not, in name order.
 // Hidden files, and trainbench's own reports and tables, are skipped. A copy of a run that was
 // read already is dropped with a note: it is not a second sample. Only the newest run of each
 // series keeps its `ranks`, `tuning` and devices, which grow with the job and which only a report
-// shows.
-RecordSet load_records(const Strings& paths);
+// shows. `visit` sees every record while it is whole.
+RecordSet load_records(const Strings& paths, const RecordVisitor& visit = {});
 
 }  // namespace trainbench

@@ -148,27 +148,6 @@ void add_differences(const std::string& title, const std::vector<Difference>& di
   if (!grid.rows.empty()) section.figures.emplace_back(std::move(grid));
 }
 
-void explain_phase(const Runs& baseline, const Runs& candidate, Finding& finding) {
-  JsonOut phase;
-  std::string detail;
-  double most = 0;
-  double total = 0;
-  for (const std::string& metric : phase_metrics()) {
-    const std::vector<double> before = values_of(baseline, metric);
-    const std::vector<double> after = values_of(candidate, metric);
-    if (before.empty() || after.empty()) continue;
-    const double extra = mean(after) - mean(before);
-    total += extra;
-    if (extra <= most) continue;
-    most = extra;
-    phase = {{"metric", metric}, {"baseline", mean(before)}, {"candidate", mean(after)}};
-    detail = fmt::format("{} took the most extra time: {:.4g} -> {:.4g} ms a step", metric,
-                         mean(before), mean(after));
-  }
-  if (total > 0 && finding.verdict != Verdict::kPass) finding.details.push_back(detail);
-  finding.add({{"phase", total > 0 ? phase : JsonOut()}});
-}
-
 void to_json(JsonOut& json, const Difference& difference) {
   json = {{"field", difference.field}, {"before", difference.before}, {"after", difference.after}};
 }

@@ -19,9 +19,6 @@ void add_environment_section(const std::vector<RunGroup>& groups, Report& report
 void add_differences(const std::string& title, const std::vector<Difference>& differences,
                      Section& section);
 
-// Names the phase whose time grew most, if the step as a whole grew.
-void explain_phase(const Runs& baseline, const Runs& candidate, Finding& finding);
-
 void to_json(JsonOut& json, const Difference& difference);
 
 }  // namespace trainbench

@@ -85,6 +85,34 @@ def test_hosts_equal_one_rank(hosts, count, slots):
     assert metrics["images_per_sec_per_node"] == pytest.approx(metrics["images_per_sec"] / count)
 
 
+def pairwise(cluster, ranks, slots=1):
+    words = ("allreduce", "--pairwise", "--max-bytes=1M", "--iterations=3", "--output=record.json")
+    printed = mpirun(*[(*words, "--device=cpu")] * ranks, launcher=cluster.mpirun(slots)).stdout
+    record = stored_record()
+    slow = [each["message"] for each in record["problems"] if each["code"] == "slow_link"]
+    return record["metrics"], slow, printed
+
+
+def test_a_slow_link_among_four_hosts_is_named(hosts):
+    cluster = hosts(4)
+    cluster.shape(10e6)
+    metrics, slow, printed = pairwise(cluster, 4)
+    assert (slow, printed.count("GB/s")) == ([], 6)
+    assert 3 <= metrics["pairwise_rounds"] <= 6
+    cluster.slow_link(2, 4, 1e6, others=10e6)
+    metrics, [message], _ = pairwise(cluster, 4)
+    assert "the link between host2 and host4 is slow" in message
+    assert metrics["slowest_link_ratio"] < 0.5
+
+
+def test_an_odd_number_of_hosts_with_two_ranks_each(hosts):
+    cluster = hosts(3)
+    cluster.shape(10e6)
+    cluster.slow_link(1, 3, 1e6, others=10e6)
+    _, [message], printed = pairwise(cluster, 6, slots=2)
+    assert ("host1 and host3" in message, printed.count("GB/s  host")) == (True, 3)
+
+
 def test_a_slow_job_outlives_the_stall_timeout(hosts):
     cluster = hosts(2)
     cluster.shape(600e3)

@@ -1,7 +1,7 @@
 trainbench_test(training SOURCES loss_scale_test.cpp training_test.cpp tuner_test.cpp LINKS tb_harness)
 trainbench_test(soundness SOURCES soundness_test.cpp LINKS tb_harness)
 trainbench_pytest(test_run.py test_parity.py test_ranks.py test_recipe.py test_checkpoints.py
-                  test_capture.py test_cpu.py test_options.py test_busy.py
+                  test_capture.py test_cpu.py test_options.py test_busy.py test_engines.py
                   ENVIRONMENT ${shared_cores})
 trainbench_pytest(test_convergence.py)
 set_tests_properties(test_convergence PROPERTIES RUN_SERIAL ON)

@@ -5,8 +5,10 @@
 #include "harness/device/threads.h"
 #include "harness/measure/cpu_monitor.h"
 #include "harness/measure/timing.h"
+#include "harness/pairwise.h"
 #include "harness/plan/options.h"
 #include "harness/session/environment.h"
+#include "results/inventory/variables.h"
 
 namespace trainbench {
 namespace {
@@ -124,6 +126,26 @@ TEST(Threads, BindingToOneCoreMattersOnlyWhereMoreWereWanted) {
   EXPECT_EQ(codes(thread_problems(share, std::nullopt)), "");
 }
 
+TEST(Pairwise, EveryTwoMeetOnceInAboutAsManyRoundsAsPlayers) {
+  for (int players = 2; players <= 33; ++players) {
+    for (int player = 0; player < players; ++player) {
+      const std::vector<int> own = opponents(player, players);
+      ASSERT_EQ(own.size(), players - 1 + (players % 2));
+      for (int other = 0; other < players; ++other)
+        EXPECT_EQ(std::ranges::count(own, other), other == player ? players % 2 : 1);
+      for (size_t round = 0; round < own.size(); ++round)
+        EXPECT_EQ(opponents(own[round], players)[round], player);
+    }
+  }
+}
+
+TEST(Pairwise, AHostWhoseLinksAreAllSlowIsNamedOnce) {
+  const std::vector<Problem> problems = link_problems(
+      {{0, 1, 10}, {0, 2, 2}, {0, 3, 9}, {1, 2, 3}, {1, 3, 11}, {2, 3, 2}}, {"a", "b", "c", "d"});
+  ASSERT_EQ(problems.size(), 1);
+  EXPECT_TRUE(problems[0].message.starts_with("every link of c is slow"));
+}
+
 TEST(Environment, KeepsSettingsAndDropsSecrets) {
   const std::map<std::string, std::string> variables = {
       {"NCCL_ALGO", "Ring"},
@@ -133,9 +155,17 @@ TEST(Environment, KeepsSettingsAndDropsSecrets) {
       {"NCCL_TOKEN", "s"},
       {"OMPI_MCA_mca_base_env_list", "A=s"},
       {"OMPI_MCA_orte_precondition_transports", "s"},
+      {"ONEDNN_MAX_CPU_ISA", "AVX2"},
+      {"TF_VAR_database", "s"},
+      {"TF_CONFIG", "s"},
+      {"XLA_FLAGS", "--xla_dump_to=https://me:s@host/"},
+      {"TORCH_HUB", "https://host/?token=s"},
+      {"AWS_SECRET_ACCESS_KEY", "s"},
       {"HOME", "/s"}};
-  EXPECT_EQ(communication_settings(variables),
-            (Fields{{"FI_PROVIDER", "efa"}, {"NCCL_ALGO", "Ring"}, {"OMPI_MCA_btl", "self,tcp"}}));
+  EXPECT_EQ(speed_settings(variables), (Fields{{"FI_PROVIDER", "efa"},
+                                               {"NCCL_ALGO", "Ring"},
+                                               {"OMPI_MCA_btl", "self,tcp"},
+                                               {"ONEDNN_MAX_CPU_ISA", "AVX2"}}));
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 8)), "small_shm");
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 1)), "");
   EXPECT_EQ(codes(shared_memory_problems(64 << 20, 2)), "");

@@ -35,7 +35,9 @@ EXEMPT = {
     "--capture-reductions",
     "names the build, and not the work": "--image --framework --framework-version --commit "
     "--instance-type --series --label",
-    "leaves the steps alone": "--rank-files --timeout --stall-timeout",
+    "belongs to a framework's run, which test_engines.py covers": "--engine --compile "
+    "--no-channels-last --cuda-graph",
+    "leaves the steps alone": "--python --rank-files --timeout --stall-timeout",
 }
 
 

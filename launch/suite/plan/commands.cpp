@@ -13,20 +13,6 @@ constexpr double kJobOverrunSeconds = 300;
 constexpr std::string_view kFolder = "{folder}";
 constexpr const char* kFolderVariable = "TRAINBENCH_SUITE_FOLDER";
 
-// `${name}` is a shell's own.
-bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder) {
-  return text.substr(at).starts_with(placeholder) && (at == 0 || text[at - 1] != '$');
-}
-
-bool has_placeholder(const Strings& words, std::string_view placeholder) {
-  return std::ranges::any_of(words, [&](const std::string& word) {
-    for (size_t at = 0; at < word.size(); ++at) {
-      if (is_placeholder_at(word, at, placeholder)) return true;
-    }
-    return false;
-  });
-}
-
 bool launcher_uses(const SuiteLauncher& launcher, std::string_view placeholder) {
   return has_placeholder(launcher.options, placeholder) ||
          has_placeholder(launcher.command, placeholder) ||
@@ -59,29 +45,6 @@ Strings filled(Strings words, const Fields& values) {
   return words;
 }
 
-// ${A+"$A"} stays one word both inside double quotes and outside. Single quotes are left for it.
-std::string with_folder_variable(std::string_view script) {
-  std::string text;
-  char open = 0;
-  for (size_t at = 0; at < script.size(); ++at) {
-    if (is_placeholder_at(script, at, kFolder)) {
-      text += fmt::format(R"({1}${{{0}+"${0}"}}{1})", kFolderVariable, open == '\'' ? "'" : "");
-      at += kFolder.size() - 1;
-      continue;
-    }
-    const char c = script[at];
-    text += c;
-    if (c == '\\' && open != '\'' && at + 1 < script.size()) {
-      text += script[++at];
-    } else if (c == open) {
-      open = 0;
-    } else if (open == 0 && (c == '"' || c == '\'')) {
-      open = c;
-    }
-  }
-  return text;
-}
-
 // `--name=value` where the value could be taken for an option.
 void add_option(Strings& words, const std::string& option, const std::string& value) {
   if (value.empty()) return;
@@ -108,6 +71,13 @@ class Builder {
                 {"{job}", files.name},
                 {"{folder}", suite.folder.string()}},
         launcher_(entry_.launcher) {
+    // Without its axis, each of these is the command's own text.
+    if (!run.engine.empty()) values_["{engine}"] = run.engine;
+    if (run.batch_size > 0) values_["{batch_size}"] = run.batch_size;
+    if (run.ranks > 0) values_["{ranks}"] = run.ranks;
+    launcher_.ranks_per_node = run.ranks_per_node();
+    if (launcher_.kind == "local" && entry_.command.empty() && run.ranks > 1)
+      launcher_.kind = "mpirun";
     for (Strings* words : {&launcher_.options, &launcher_.command, &launcher_.stop}) {
       *words = filled(*words, values_);
     }
@@ -122,6 +92,11 @@ class Builder {
     Invocation& launch = commands.launch;
     launch.log = files_.log;
     launch.ends_leftovers = true;  // They would take cycles from the next run.
+    if (!entry_.command.empty()) {
+      launcher_.ranks_per_node.reset();
+      placement_.nodes = 1;
+      commands.launcher = launcher_.wrap({}, placement_);
+    }
     if (!launch.timeout_seconds) launch.timeout_seconds = entry_.timeout_seconds;
     return commands;
   }
@@ -137,6 +112,8 @@ class Builder {
   RunCommands for_run() {
     Strings words{"run", run_.model};
     add_option(words, "--precision", run_.precision);
+    if (run_.engine != "native") add_option(words, "--engine", run_.engine);
+    if (run_.batch_size > 0) add_option(words, "--batch-size", std::to_string(run_.batch_size));
     append(words, filled(entry_.options, values_));
     add_identity(words);
     if (launcher_.is_scheduler()) return {.launch = submission(words), .reading = words};
@@ -183,6 +160,9 @@ class Builder {
     };
     add_unless_given("--model", run_.model);
     add_unless_given("--precision", run_.precision);
+    if (run_.batch_size > 0) add_unless_given("--batch-size", std::to_string(run_.batch_size));
+    // The log's format is the record's engine, so this is what keeps the axis's values apart.
+    add_unless_given("--series", run_.engine);
     if (!entry_.nodes.empty()) add_unless_given("--nodes", std::to_string(run_.nodes));
     if (launcher_.ranks_per_node) {
       add_unless_given("--ranks", std::to_string(run_.nodes * *launcher_.ranks_per_node));
@@ -195,7 +175,8 @@ class Builder {
     // Of the values, only this path can hold what a shell would act on.
     if (has_placeholder(entry_.command, kFolder))
       placement_.environment[kFolderVariable] = values_[kFolder];
-    const Strings payload = in_shell(filled(with_folder_variable(entry_.command[0]), values_));
+    const Strings payload =
+        in_shell(filled(with_variable(entry_.command[0], kFolder, kFolderVariable), values_));
     return {.launch = launcher_.wrap(payload, placement_), .reading = words};
   }
 
@@ -221,19 +202,21 @@ RunCommands commands_for(const Suite& suite, const PlannedRun& run, const RunFil
 }
 
 std::string script_for(const Suite& suite, const PlannedRun& run, const RunFiles& files) {
-  const auto [launch, reading] = commands_for(suite, run, files);
+  const auto [launch, reading, launcher] = commands_for(suite, run, files);
   std::string text;
   for (const auto& [name, value] : launch.environment) {
     text += fmt::format("{}={} ", name, shell_line({value.text()}));
   }
   text += shell_line(launch.words);
-  if (run.entry->command.empty()) return text + "\n";
+  if (run.entry->command.empty() || !run.entry->is_imported) return text + "\n";
   return fmt::format("{} >{} 2>&1\n{} {} --exit-status $?\n", text, shell_line({files.log}),
                      shell_line({own_program()}), shell_line(reading));
 }
 
 bool uses_placeholder(const SuiteEntry& entry, std::string_view placeholder) {
-  return has_placeholder(entry.command, placeholder) || launcher_uses(entry.launcher, placeholder);
+  return has_placeholder(entry.command, placeholder) ||
+         has_placeholder({option_in(entry.options, "--python").value_or("")}, placeholder) ||
+         launcher_uses(entry.launcher, placeholder);
 }
 
 std::string error_in(const std::filesystem::path& log) {

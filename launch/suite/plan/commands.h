@@ -25,6 +25,8 @@ struct RunCommands {
   // The words after `trainbench` that make the record: `run`'s, which the launch includes, or for
   // a command `import`'s, which follow it once --exit-status is added.
   Strings reading;
+  // For a command: its launcher with one rank, and no program yet.
+  Invocation launcher;
 };
 
 // Throws InputError for a placeholder that has no value.
@@ -33,7 +35,7 @@ RunCommands commands_for(const Suite& suite, const PlannedRun& run, const RunFil
 // The same as lines for a shell.
 std::string script_for(const Suite& suite, const PlannedRun& run, const RunFiles& files);
 
-// Whether the entry's command or its launcher's words have one such as "{image}".
+// Whether the entry's command, its --python or its launcher's words have one such as "{image}".
 bool uses_placeholder(const SuiteEntry& entry, std::string_view placeholder);
 
 // The message with which this program ended, from its log.

@@ -9,8 +9,6 @@
 namespace trainbench {
 namespace {
 
-constexpr int kMostRanksPerNode = 1024;
-
 // How many words lead up to the `run` of Docker or of an engine with its options; 0 for others.
 size_t words_before_run(const Strings& command) {
   bool seen = false;

@@ -11,6 +11,8 @@ namespace trainbench {
 
 class SuiteValue;
 
+inline constexpr int kMostRanksPerNode = 1024;
+
 struct SuiteLauncher {
   std::string kind = "local";
   std::optional<int> ranks_per_node;

@@ -1,6 +1,7 @@
 #include "launch/suite/plan/plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/system/scratch_folder.h"
@@ -55,6 +56,7 @@ void check_launcher(const SuiteEntry& entry) {
            fmt::format("there is no hostfile {}; --hostfile names another", launcher.hostfile));
   }
   const bool splits_at_colon = includes({"mpirun", "srun"}, launcher.kind) ||
+                               std::ranges::max(or_one(entry.ranks)) > 1 ||
                                (launcher.kind == "container" && launcher.ranks_per_node > 1);
   if (splits_at_colon && (includes(entry.command, ":") ||
                           (is_run && includes(entry.options, ":")) || entry.instance_type == ":")) {
@@ -96,7 +98,11 @@ void check_axes(const SuiteEntry& entry) {
   if (entry.command.empty()) return;
   require_use("models", entry.models.size(), "{model}");
   require_use("precisions", entry.precisions.size(), "{precision}");
-  if (entry.launcher.kind == "local") require_use("nodes", entry.nodes.size(), "{nodes}");
+  require_use("engines", entry.engines.size(), "{engine}");
+  require_use("batch_sizes", entry.batch_sizes.size(), "{batch_size}");
+  if (launcher.kind != "local") return;
+  require_use("nodes", entry.nodes.size(), "{nodes}");
+  require_use("ranks", entry.ranks.size(), "{ranks}");
 }
 
 void identify_build(PlannedRun& run) {
@@ -119,20 +125,20 @@ void identify_build(PlannedRun& run) {
 
 // Each configuration once, with node counts side by side.
 Plan configurations_of(const SuiteEntry& entry) {
-  Plan runs;
-  for (const NamedImage& image : or_one(entry.images)) {
-    for (const std::string& model : or_one(entry.models)) {
-      for (const std::string& precision : or_one(entry.precisions)) {
-        for (const int nodes : or_one(entry.nodes, 1)) {
-          runs.push_back({.entry = &entry,
-                          .model = model,
-                          .precision = precision,
-                          .nodes = nodes,
-                          .image = image});
-        }
-      }
+  Plan runs{{.entry = &entry}};
+  const auto multiply = [&](const auto& axis, auto PlannedRun::* member) {
+    if (axis.empty()) return;
+    for (const PlannedRun& run : std::exchange(runs, {})) {
+      for (const auto& value : axis) runs.emplace_back(run).*member = value;
     }
-  }
+  };
+  multiply(entry.images, &PlannedRun::image);
+  multiply(entry.models, &PlannedRun::model);
+  multiply(entry.precisions, &PlannedRun::precision);
+  multiply(entry.engines, &PlannedRun::engine);
+  multiply(entry.batch_sizes, &PlannedRun::batch_size);
+  multiply(entry.ranks, &PlannedRun::ranks);
+  multiply(entry.nodes, &PlannedRun::nodes);
   return runs;
 }
 
@@ -151,7 +157,8 @@ Plan alternated(const Plan& runs, size_t images, int repeat) {
 double size_of(const SuiteEntry& entry) {
   double size = entry.repeats;
   for (const size_t axis :
-       {entry.images.size(), entry.models.size(), entry.precisions.size(), entry.nodes.size()}) {
+       {entry.images.size(), entry.models.size(), entry.precisions.size(), entry.engines.size(),
+        entry.batch_sizes.size(), entry.ranks.size(), entry.nodes.size()}) {
     size *= static_cast<double>(std::max<size_t>(axis, 1));
   }
   return size;
@@ -188,7 +195,12 @@ std::string PlannedRun::configuration() const {
   Strings work{model, precision};
   std::erase(work, "");
   const bool shows_nodes = nodes > 1 || entry->nodes.size() > 1;
-  Strings parts{entry->name, join(work, " "), shows_nodes ? count_of(nodes, "node") : "",
+  Strings parts{entry->name,
+                join(work, " "),
+                engine,
+                batch_size > 0 ? fmt::format("batch {}", batch_size) : "",
+                ranks > 0 ? count_of(ranks, "rank") + (shows_nodes ? " a node" : "") : "",
+                shows_nodes ? count_of(nodes, "node") : "",
                 image.name};
   std::erase(parts, "");
   return join(parts);
@@ -216,9 +228,10 @@ Plan plan_suite(const Suite& suite, const WordCheck& check) {
       identify_build(run);
       // They would share a history.
       const auto [first, is_new] = places.emplace(
-          lower(join(
-              {entry.name, run.model, run.precision, std::to_string(run.nodes), run.image.name},
-              "\n")),
+          lower(join({entry.name, run.model, run.precision,
+                      run.engine == "native" ? "" : run.engine, std::to_string(run.batch_size),
+                      std::to_string(run.ranks), std::to_string(run.nodes), run.image.name},
+                     "\n")),
           entry.place);
       if (is_new) continue;
       refuse(entry.place,

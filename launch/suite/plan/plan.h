@@ -14,6 +14,9 @@ struct PlannedRun {
   size_t number = 0;  // From 1, in the order of the night.
   std::string model;
   std::string precision;
+  std::string engine;
+  int batch_size = 0;  // Like the next, 0 if the entry has no such axis.
+  int ranks = 0;
   int nodes = 1;
   NamedImage image;
   int repeat = 1;
@@ -22,9 +25,13 @@ struct PlannedRun {
 
   // Whether they are alike in all but their nodes, image and repeat.
   [[nodiscard]] bool does_work_of(const PlannedRun& other) const {
-    return entry == other.entry && model == other.model && precision == other.precision;
+    return entry == other.entry && model == other.model && precision == other.precision &&
+           engine == other.engine && batch_size == other.batch_size && ranks == other.ranks;
   }
-  // "resnet50 fp16, 4 nodes, stable".
+  [[nodiscard]] std::optional<int> ranks_per_node() const {
+    return ranks > 0 ? ranks : entry->launcher.ranks_per_node;
+  }
+  // "resnet50 fp16, pytorch, batch 64, 4 nodes, stable".
   [[nodiscard]] std::string configuration() const;
   // The same with the repeat: unique in the night.
   [[nodiscard]] std::string label() const;

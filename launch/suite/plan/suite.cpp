@@ -15,13 +15,15 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxFileBytes = size_t{1} << 20;
 constexpr int kMostNodes = 100000;
+constexpr int kLargestBatch = 1 << 20;
 constexpr int kRepeatsForBaseline = 6;  // As many as the pairs of `ab`.
 
 // What an entry can say, and the top of the file can say for every entry.
 Strings shared_keys(const Strings& more) {
   Strings keys = split(
       "models, precisions, nodes, images, repeats, timeout, versions, launcher, environment,"
-      "baseline, labels, instance_type, options, thresholds, min_efficiency",
+      "baseline, labels, instance_type, options, thresholds, min_efficiency, engines, ranks,"
+      "batch_sizes",
       ',');
   append(keys, more);
   return keys;
@@ -84,11 +86,17 @@ void read_command(const SuiteValue& value, const SuiteValue& command, SuiteEntry
     options->fail("they are for `trainbench run`; put a command's own in 'command'");
   }
   // What the top of the file says of these is meant for `run`.
-  entry.models = entry.precisions = entry.options = {};
+  entry.models = entry.precisions = entry.engines = entry.options = {};
+  entry.batch_sizes = entry.ranks = {};
   entry.is_script = command.json().array() == nullptr;
   entry.command = entry.is_script ? Strings{command.text()} : command.words();
   if (entry.command.empty() || entry.command[0].empty()) command.fail("it names no program");
-  if (const auto import = value.find("import")) {
+  const auto import = value.find("import");
+  if (import && import->json().scalar() != nullptr && *import->json().scalar() == Scalar(false)) {
+    entry.is_imported = false;
+    entry.thresholds.clear();  // Those at the top are for figures that it does not have.
+    entry.min_efficiency.reset();
+  } else if (import) {
     entry.options = import->words();
     entry.options_place = import->place();
   }
@@ -100,9 +108,18 @@ void read_matrix(const SuiteValue& value, SuiteEntry& entry) {
   if (const auto images = value.find("images")) entry.images = read_images(*images);
   if (const auto baseline = value.find("baseline")) entry.baseline = baseline->text();
   if (const auto repeats = value.find("repeats")) entry.repeats = repeats->count(kMostSuiteRuns);
-  if (const auto nodes = value.find("nodes")) {
-    entry.nodes.clear();
-    for (const auto& item : nodes->items_not_empty()) entry.nodes.push_back(item.count(kMostNodes));
+  if (const auto engines = value.find("engines")) {
+    entry.engines = plain_names(*engines);
+    for (std::string& engine : entry.engines) engine = lower(engine);
+  }
+  for (const auto& [key, axis, most] :
+       {std::tuple("nodes", &entry.nodes, kMostNodes),
+        std::tuple("ranks", &entry.ranks, kMostRanksPerNode),
+        std::tuple("batch_sizes", &entry.batch_sizes, kLargestBatch)}) {
+    const auto list = value.find(key);
+    if (!list) continue;
+    axis->clear();
+    for (const SuiteValue& item : list->items_not_empty()) axis->push_back(item.count(most));
   }
   if (const auto versions = value.find("versions")) {
     entry.versions = versions->parsed([](const std::string& text) { return Specifier(text); });
@@ -186,7 +203,7 @@ void add_entry(const SuiteValue& value, SuiteEntry entry, const SuiteChanges& ch
   if (entry.repeats == 0) entry.repeats = entry.baseline.empty() ? 1 : kRepeatsForBaseline;
   if (!changes.instance_type.empty()) entry.instance_type = changes.instance_type;
   entry.labels.update(changes.labels);
-  append(entry.thresholds, changes.thresholds);
+  if (entry.is_imported) append(entry.thresholds, changes.thresholds);
   append(entry.options, changes.identity);
   suite.entries.push_back(std::move(entry));
 }

@@ -25,6 +25,9 @@ struct SuiteEntry {
   std::string place;  // "FILE:LINE".
   Strings models;     // An empty axis counts as one value that is not stated.
   Strings precisions;
+  Strings engines;
+  std::vector<int> batch_sizes;
+  std::vector<int> ranks;  // On each node.
   std::vector<int> nodes;
   std::vector<NamedImage> images;
   std::string baseline;  // The name of the image that the others are judged against, if any.
@@ -35,9 +38,10 @@ struct SuiteEntry {
   Fields environment;
   Fields labels;
   std::string instance_type;
-  Strings command;         // Empty for `trainbench run`.
-  bool is_script = false;  // `command` is then one text for a shell.
-  Strings options;         // Of `run`, or for a command of `import`.
+  Strings command;          // Empty for `trainbench run`.
+  bool is_script = false;   // `command` is then one text for a shell.
+  bool is_imported = true;  // Otherwise a command has only its exit status and its wall time.
+  Strings options;          // Of `run`, or for a command of `import`.
   std::string options_place;
   Strings thresholds;  // Keys of Suite::tables.
   std::optional<double> min_efficiency;

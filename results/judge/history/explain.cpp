@@ -86,10 +86,9 @@ std::string change_text(const Change& change) {
   std::string text =
       fmt::format("shift of {} on {}, {}", show_change(change.ratio - 1), date_of(*change.after),
                   before == after ? "within " + before : "from " + before + " to " + after);
-  for (const Difference& difference : change.differences) {
-    if (!difference.field.starts_with("build.")) text += "; " + difference.text();
-  }
-  return text;
+  std::vector<Difference> others = change.differences;
+  std::erase_if(others, [](const Difference& each) { return each.field.starts_with("build."); });
+  return others.empty() ? text : text + "; " + summary_of(others);
 }
 
 LineChart chart_of(const Track& track, const std::vector<Change>& changes,

@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "results/explain/blame.h"
+#include "results/explain/causes.h"
 #include "results/judge/history/explain.h"
 #include "results/judge/history/judgement.h"
 #include "results/report/sections.h"
@@ -184,7 +186,7 @@ class HistoryJudge {
     const auto group = std::ranges::find(newest_nights_, series.name, &RunGroup::name);
     group->runs = after;
     group->baseline = track.baseline_runs();
-    if (is_speed(track.metric.name)) explain_phase(group->baseline, after, finding);
+    if (is_speed(track.metric.name)) explain_step(group->baseline, after, finding);
   }
 
   void add_changes(const Series& series, const Track& track, Finding& finding) {

@@ -7,6 +7,7 @@
 
 #include "base/system/files.h"
 #include "base/text/time.h"
+#include "results/explain/causes.h"
 #include "results/record/record_json.h"
 
 namespace trainbench {

@@ -1,0 +1,67 @@
+// What the timed loop steps: trainbench's own kernels, or the image's framework.
+#pragma once
+
+#include <compare>
+
+#include "datasets/dataset.h"
+#include "graph/step_state.h"
+#include "kernels/backend.h"
+
+namespace trainbench {
+
+// Each kind of step is a program of its own.
+struct StepKind {
+  int64_t batch = 0;
+  bool training = true;
+
+  auto operator<=>(const StepKind&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+class StepObserver;
+
+struct Step {
+  bool training = true;
+  Split* split = nullptr;
+  BatchRequest batch;
+  std::optional<BatchRequest> next_batch;  // To be made ready while this step runs.
+  StepControls controls;
+  bool repeats_batch = false;  // The same as the last step of this kind, so it needs no copy.
+  // A rank may replay only when all do: NCCL cannot mix captured and plain calls.
+  bool may_replay = false;
+  StepObserver* observer = nullptr;
+
+  [[nodiscard]] StepKind kind() const { return {std::ssize(batch.indices), training}; }
+};
+
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // Queues a step, and waits only so as not to run far ahead of the device.
+  virtual void run(const Step& step) = 0;
+  // How many steps may be unfinished when run() returns.
+  [[nodiscard]] virtual int queued_steps() const = 0;
+  // Records the main kind of step for replay. It must have just run.
+  virtual void capture() = 0;
+  virtual void synchronize() = 0;
+  // The totals since the last call; NaN if the engine cannot tell the phases apart.
+  virtual PhaseSeconds take_phase_seconds() = 0;
+
+  virtual StepState state() = 0;
+  // Also restarts the loss and accuracy totals.
+  virtual StepState take_state() = 0;
+  // Zeroes the optimiser's moments, and restarts the totals and the loss scale.
+  virtual void forget_steps() = 0;
+  // Batch norm's running statistics.
+  virtual std::vector<float> statistics() = 0;
+  virtual void set_statistics(std::span<const float> values) = 0;
+
+  virtual Weights weights() = 0;
+  // Nothing if a weight is not finite.
+  virtual std::optional<uint32_t> weights_digest() = 0;
+  // Whether any gradient of the last training step is not zero.
+  virtual bool has_gradient() = 0;
+  virtual int64_t peak_bytes() = 0;
+};
+
+}  // namespace trainbench

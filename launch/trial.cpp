@@ -1,0 +1,77 @@
+#include "launch/trial.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text/time.h"
+#include "launch/observer.h"
+
+namespace trainbench {
+namespace {
+
+Invocation invocation_of(const Trial& trial) {
+  // Each launch tunes afresh, so that the luck of tuning counts as noise.
+  Invocation launch{.log = trial.log,
+                    .environment = {{"TRAINBENCH_TUNING_CACHE", "off"}},
+                    .timeout_seconds = trial.timeout_seconds};
+  std::string script = trial.command;
+  for (const auto& [placeholder, value] : trial.placeholders) {
+    // A plain name means itself at any depth of quoting, where a variable would not be expanded.
+    if (RE2::FullMatch(value.text(), R"([\w./][\w./:@+=,-]*)")) {
+      for (size_t at = script.size(); at-- > 0;) {
+        if (is_placeholder_at(script, at, placeholder))
+          script.replace(at, placeholder.size(), value.text());
+      }
+      continue;
+    }
+    const std::string variable = "trainbench_" + placeholder.substr(1, placeholder.size() - 2);
+    script = with_variable(script, placeholder, variable);
+    launch.environment[variable] = value;
+  }
+  launch.words = in_shell(script);
+  return launch;
+}
+
+// The version that a run found for itself is worth more than a name's.
+void name_build(const Fields& build, Record& record) {
+  const std::string real = text_of(record.build, "installed_version");
+  const bool has_warned =
+      std::ranges::count(record.problems, "version_mismatch", &Problem::code) > 0;
+  const Scalar* own = record.build.find("version");
+  const bool is_real = own != nullptr && own->text() == real;
+  record.build.update(build);
+  if (!build.empty() && !has_warned) note_real_version(record, real, is_real);
+}
+
+}  // namespace
+
+std::optional<Record> run_trial(const Trial& trial, ImportOptions reading, Supervisor& supervisor) {
+  if (supervisor.interrupted()) return std::nullopt;
+  Invocation launch = invocation_of(trial);
+  JobObserver observer;
+  observer.attach(launch);
+  const double started_at = current_time();
+  const Exit exit = supervisor.run(launch);
+  if (exit.interrupted) return std::nullopt;
+  reading.exit_status = exit.status;
+  Record record{.workload = {{"model", kUnknownModel}}};
+  try {
+    record = import_log(trial.log, reading);
+  } catch (const InputError& error) {
+    record.invalidate("unreadable_log", error.what());
+  }
+  if (exit.timed_out) record = failed(record, "timeout", "--timeout was reached");
+  name_build(trial.build, record);
+  observer.describe_local(record, true, !trial.placeholders.empty(), supervisor);
+  if (!record.started_at) record.started_at = started_at;
+  record.group = trial.group;
+  record.pair = trial.pair;
+  record.log = trial.log.filename();
+  record.source = std::filesystem::path(trial.log).replace_extension(".json");
+  RecordOutput(record.source).write(record);
+  return record;
+}
+
+}  // namespace trainbench
