@@ -53,10 +53,8 @@ class TensorFlow:
         )
         self.controls: dict[tuple[float, float], Any] = {}
         # XLA compiles the two sides of the allreduce, which stays TensorFlow's own.
-        self.gradients, self.update = (
-            tf.function(part, jit_compile=True) if recipe.compile else part
-            for part in (self.find_gradients, self.apply_gradients)
-        )
+        compiled: Any = tf.function(jit_compile=True) if recipe.compile else lambda part: part
+        self.gradients, self.update = compiled(self.find_gradients), compiled(self.apply_gradients)
         self.train = tf.function(self.train_on_all_ranks)
         self.evaluate = tf.function(self.score)
 

@@ -122,6 +122,11 @@ Report empty_ab_report() {
 }
 
 Report run_ab(const AbOptions& options, const Expectations& expectations) {
+  // It would measure one thing under two names, and pass.
+  if (options.baseline == options.candidate && options.baseline_build != options.candidate_build &&
+      !has_placeholder({options.baseline}, "{image}"))
+    throw InputError(
+        "the two sides name different images, but run one command that has no {{image}}");
   return Experiment(options).run(expectations);
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.program import record, verdict, write
+from support.program import record, refusal, verdict, write
 from support.pythons import plant
 from support.runs import codes, run
 from support.suites import a_day_passes, night, prints, program_on_path, records, suite
@@ -114,6 +114,11 @@ def test_ab_names_its_images():
     assert {"field": "build.version", "before": "2.5.1", "after": "2.6.0"} in comparison[
         "differences"
     ]
+
+
+def test_two_names_for_one_command_are_refused():
+    sides = [f"--{side}={prints(5)}" for side in ("baseline", "candidate")]
+    assert "no {image}" in refusal("ab", *sides, "--baseline-image=a", "--candidate-image=b")
 
 
 def test_a_native_run_profiles_its_ops():
