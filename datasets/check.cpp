@@ -1,6 +1,7 @@
 #include "datasets/check.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -19,29 +20,22 @@ constexpr int64_t kMaxBatchBytes = int64_t{512} << 20;
 // Returns which of the photos are bad.
 std::vector<bool> verify_photos(const photos::Index& index, const CheckOptions& options,
                                 DataFindings& findings) {
-  struct Worker {
-    photos::FileReader reader;
-    photos::Renderer renderer;
-    std::map<std::string, int64_t> kinds;
-    std::map<int64_t, std::string> causes;
-  };
-  std::vector<Worker> workers(options.data.threads);
+  std::vector<std::pair<photos::FileReader, photos::Renderer>> tools(options.data.threads);
+  std::mutex mutex;
+  std::map<int64_t, std::string> causes;
   photos::for_each_piece(index.size(), options.data.threads, [&](int thread, int64_t piece) {
-    Worker& worker = workers[thread];
+    auto& [reader, renderer] = tools[thread];
     try {
-      const auto photo = photos::open_image(worker.reader.read(index.path(piece)));
-      worker.renderer.verify(*photo);
-      ++worker.kinds[photo->kind()];
+      const auto photo = photos::open_image(reader.read(index.path(piece)));
+      renderer.verify(*photo);
+      const std::scoped_lock lock(mutex);
+      ++findings.kinds[photo->kind()];
     } catch (const InputError& error) {
-      worker.causes[piece] = error.what();
+      const std::scoped_lock lock(mutex);
+      causes[piece] = error.what();
     }
     if (thread == 0) options.progress("reading", piece + 1, index.size());
   });
-  std::map<int64_t, std::string> causes;
-  for (Worker& worker : workers) {
-    causes.merge(worker.causes);
-    for (const auto& [kind, count] : worker.kinds) findings.kinds[kind] += count;
-  }
   std::vector<bool> is_bad(index.size());
   for (const auto& [piece, cause] : causes) {
     findings.bad_files.push_back({index.path(piece), cause});

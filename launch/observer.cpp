@@ -84,12 +84,7 @@ void JobObserver::attach(Invocation& launch) {
 }
 
 void JobObserver::look(pid_t ancestor) {
-  auto children = children_by_parent();
-  std::vector<pid_t> waiting = children[ancestor];
-  while (!waiting.empty()) {
-    const pid_t process = waiting.back();
-    waiting.pop_back();
-    std::ranges::move(std::exchange(children[process], {}), std::back_inserter(waiting));
+  for (const pid_t process : descendants_of(ancestor)) {
     const fs::path entry = fmt::format("/proc/{}", process);
     std::error_code ignored;
     const auto link = [&](const fs::path& path) { return fs::read_symlink(path, ignored); };

@@ -15,16 +15,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // A run's watchdog writes from a thread of its own.
-struct Destinations {
-  std::mutex mutex;
-  std::set<fs::path> foreign;
-  std::map<fs::path, int64_t> writes;
-};
-
-Destinations& destinations() {
-  static Destinations all;
-  return all;
-}
+std::mutex outcomes_mutex;
+std::set<fs::path> foreign_files;
+std::map<fs::path, int64_t> outcome_counts;
 
 // One spelling for each file or folder, with links followed.
 fs::path real_path(const fs::path& path) {
@@ -36,31 +29,30 @@ fs::path real_path(const fs::path& path) {
 }  // namespace
 
 void mark_foreign(const fs::path& path) {
-  const std::scoped_lock lock(destinations().mutex);
-  destinations().foreign.insert(real_path(path));
+  const std::scoped_lock lock(outcomes_mutex);
+  foreign_files.insert(real_path(path));
 }
 
 void write_outcome(const fs::path& path, std::string_view contents, Outcome outcome) {
-  auto& [mutex, foreign, writes] = destinations();
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(outcomes_mutex);
   const fs::path real = real_path(path);
   std::error_code ignored;
-  const bool replaces_foreign = foreign.contains(real) && fs::exists(real, ignored);
+  const bool replaces_foreign = foreign_files.contains(real) && fs::exists(real, ignored);
   if (replaces_foreign) {
     if (outcome == Outcome::kFailure) return;
     print_diagnostic("note", fmt::format("{} held something else, which is kept as {}",
                                          path.string(), set_aside(real).string()));
   }
-  foreign.erase(real);
+  foreign_files.erase(real);
   // A link to the file that was set aside now leads nowhere.
   write_file(replaces_foreign ? real : path, contents);
-  ++writes[real];
-  ++writes[real.parent_path()];
+  ++outcome_counts[real];
+  ++outcome_counts[real.parent_path()];
 }
 
 int64_t outcomes_written(const fs::path& destination) {
-  const std::scoped_lock lock(destinations().mutex);
-  return destinations().writes[real_path(destination)];
+  const std::scoped_lock lock(outcomes_mutex);
+  return outcome_counts[real_path(destination)];
 }
 
 fs::path set_aside(const fs::path& path) {

@@ -166,6 +166,15 @@ std::map<pid_t, std::vector<pid_t>> children_by_parent() {
   return children;
 }
 
+std::vector<pid_t> descendants_of(pid_t process) {
+  auto children = children_by_parent();
+  std::vector<pid_t> found = children[process];
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (const pid_t child : children[found[i]]) found.push_back(child);
+  }
+  return found;
+}
+
 bool await_signal(const sigset_t& watched, double seconds) {
   const double bounded = std::clamp(seconds, 0.0, 3600.0);
   const timespec duration{.tv_sec = static_cast<time_t>(bounded),

@@ -28,6 +28,8 @@ int exit_status(int wait_status);
 
 // Every process in /proc.
 std::map<pid_t, std::vector<pid_t>> children_by_parent();
+// Parents come before their children.
+std::vector<pid_t> descendants_of(pid_t process);
 
 // Waits up to `seconds` for one of the blocked signals; true if one came that is not SIGCHLD.
 bool await_signal(const sigset_t& watched, double seconds);

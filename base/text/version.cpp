@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text/text.h"
 
@@ -47,13 +48,8 @@ std::optional<Version> Version::parse(std::string_view text) {
                            R"((-\d+|[-_.]?(?:post|rev|r)[-_.]?\d*)?)"
                            R"(([-_.]?dev[-_.]?\d*)?)"
                            R"((?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?)");
-  std::string epoch;
-  std::string release;
-  std::string pre_kind;
-  std::string pre;
-  std::string post;
-  std::string dev;
-  std::string local;
+  std::array<std::string, 7> parts;
+  auto& [epoch, release, pre_kind, pre, post, dev, local] = parts;
   if (text.size() > kMaxLength || !RE2::FullMatch(lower(trim(text)), pattern, &epoch, &release,
                                                   &pre_kind, &pre, &post, &dev, &local)) {
     return std::nullopt;

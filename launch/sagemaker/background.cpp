@@ -10,21 +10,6 @@
 #include "base/system/reaper.h"
 
 namespace trainbench {
-namespace {
-
-namespace fs = std::filesystem;
-
-std::vector<pid_t> descendants() {
-  auto children = children_by_parent();
-  std::vector<pid_t> found{::getpid()};
-  for (size_t i = 0; i < found.size(); ++i) {
-    for (const pid_t child : children[found[i]]) found.push_back(child);
-  }
-  found.erase(found.begin());
-  return found;
-}
-
-}  // namespace
 
 Background::Background(const Strings& words) {
   sigset_t none;
@@ -36,7 +21,7 @@ Background::Background(const Strings& words) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory.
 Background::~Background() {
-  for (const pid_t process : descendants()) ::kill(process, SIGKILL);
+  for (const pid_t process : descendants_of(::getpid())) ::kill(process, SIGKILL);
   if (!status_) ::waitpid(child_, nullptr, 0);
 }
 
@@ -51,9 +36,10 @@ std::optional<int> Background::status() {
 
 bool signal_ranks(int signal) {
   bool has_ranks = false;
-  for (const pid_t process : descendants()) {
+  for (const pid_t process : descendants_of(::getpid())) {
     std::error_code ignored;
-    if (!fs::equivalent(fmt::format("/proc/{}/exe", process), "/proc/self/exe", ignored)) continue;
+    const std::string program = fmt::format("/proc/{}/exe", process);
+    if (!std::filesystem::equivalent(program, "/proc/self/exe", ignored)) continue;
     ::kill(process, signal);
     has_ranks = true;
   }
