@@ -122,6 +122,10 @@ Report empty_ab_report() {
 }
 
 Report run_ab(const AbOptions& options, const Expectations& expectations) {
+  if (options.baseline_build.empty() != options.candidate_build.empty() &&
+      has_placeholder({options.baseline_build.empty() ? options.baseline : options.candidate},
+                      "{image}"))
+    throw InputError("{{image}} needs both --baseline-image and --candidate-image");
   // It would measure one thing under two names, and pass.
   if (options.baseline == options.candidate && options.baseline_build != options.candidate_build &&
       !has_placeholder({options.baseline}, "{image}"))

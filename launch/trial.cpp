@@ -3,6 +3,8 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "base/text/time.h"
@@ -45,7 +47,38 @@ void name_build(const Fields& build, Record& record) {
   if (!build.empty() && !has_warned) note_real_version(record, real, is_real);
 }
 
+bool was_measured_by_us(const Record& record) {
+  return record.libraries.contains("trainbench") && record.metrics.contains("startup_seconds");
+}
+
+// Another program's dates may be in any time zone, or be no run's at all.
+void check_age(Record& record, double launched_at) {
+  constexpr double kWidestZoneSeconds = 14 * 3600;
+  const double age = launched_at - record.started_at.value_or(launched_at);
+  const std::string message = fmt::format("its result dates from {} before it was launched",
+                                          format_duration(std::max(age, 0.0)));
+  if (was_measured_by_us(record) && age > kClockSkewSeconds) {
+    record.invalidate("stale_record", message);
+  } else if (age > kWidestZoneSeconds + kClockSkewSeconds) {
+    record.warn("old_log", message + "; --max-age would refuse it");
+  }
+}
+
 }  // namespace
+
+void refuse_leftover(Record& record, double launched_at) {
+  static const double first_launch = launched_at;
+  static std::set<std::string> seen;
+  if (!record.started_at || soundness(record) != Verdict::kPass) return;
+  const double time = *record.started_at;
+  std::string run = format_time(time);
+  for (const auto& [name, value] : record.metrics) run += fmt::format(" {}", value);
+  // Other programs may give round figures, which two launches of one second could share.
+  const bool is_earlier = time >= std::floor(first_launch) && time < std::floor(launched_at);
+  if (seen.insert(run).second || !(is_earlier || was_measured_by_us(record))) return;
+  record.invalidate("stale_record",
+                    "its result is that of an earlier launch, with the same start and figures");
+}
 
 std::optional<Record> run_trial(const Trial& trial, ImportOptions reading, Supervisor& supervisor) {
   if (supervisor.interrupted()) return std::nullopt;
@@ -63,6 +96,8 @@ std::optional<Record> run_trial(const Trial& trial, ImportOptions reading, Super
     record.invalidate("unreadable_log", error.what());
   }
   if (exit.timed_out) record = failed(record, "timeout", "--timeout was reached");
+  check_age(record, started_at);
+  refuse_leftover(record, started_at);
   name_build(trial.build, record);
   observer.describe_local(record, true, !trial.placeholders.empty(), supervisor);
   if (!record.started_at) record.started_at = started_at;

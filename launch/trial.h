@@ -6,6 +6,9 @@
 
 namespace trainbench {
 
+// How far another host's clock may lag ours before its record looks like an earlier run's.
+inline constexpr double kClockSkewSeconds = 600;
+
 struct Trial {
   std::string command;
   std::filesystem::path log;
@@ -15,6 +18,10 @@ struct Trial {
   std::string group;
   std::string pair;
 };
+
+// Invalidates a record that an earlier launch of this process gave too, as when a job fails and its
+// command prints the file that the last one left.
+void refuse_leftover(Record& record, double launched_at);
 
 // Stores the record beside the log. Nothing if it was interrupted; then only the log is kept.
 std::optional<Record> run_trial(const Trial& trial, ImportOptions reading, Supervisor& supervisor);

@@ -4,6 +4,7 @@
 
 #include "launch/job/outcome.h"
 #include "launch/observer.h"
+#include "launch/trial.h"
 #include "results/logs/import.h"
 #include "results/record/container_image.h"
 #include "thresholds/check.h"
@@ -12,9 +13,6 @@ namespace trainbench {
 namespace {
 
 namespace fs = std::filesystem;
-
-// How far another host's clock may lag ours before its record looks like an earlier run's.
-constexpr double kClockSkewSeconds = 600;
 
 // All that the plan knows.
 Record planned_record(const PlannedRun& run) {
@@ -187,6 +185,7 @@ class Execution {
   void judge_launch(Record& record, double started_at) const {
     if (soundness(record) == Verdict::kPass) {
       check_date(record, started_at);
+      refuse_leftover(record, started_at);
       if (entry_.command.empty()) require_size(record, run_.nodes, run_.ranks_per_node());
       if (!entry_.command.empty()) check_logged_size(record);
     }

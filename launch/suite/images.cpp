@@ -76,7 +76,8 @@ void show_ratio(const PlannedRun& run, Finding finding, Report& report, JsonOut&
 std::vector<std::pair<const PlannedRun*, Verdict>> judge_images(const SuiteResults& results,
                                                                 const HistoryOptions& history,
                                                                 Report& report, JsonOut& shown) {
-  const CompareOptions options{.metrics = history.metrics, .tolerance = history.tolerance};
+  const CompareOptions options{
+      .metrics = history.metrics, .tolerance = history.tolerance, .other_remedy = "with 'repeats'"};
   std::map<std::string, const PlannedRun*> candidates;  // By their groups' names.
   std::vector<RunGroup> groups;
   for (const SuiteResult& result : results) {

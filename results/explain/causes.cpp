@@ -40,12 +40,18 @@ Suspicion suspicion_of_variable(const std::string& name, const Record& run) {
   static const RE2 of_frameworks(
       "(mkl|openblas|xla|tf|torch.*|pytorch|aten|gloo|horovod)_.*|python.*");
   static const RE2 of_onednn("(onednn|dnnl|mkldnn)_.*");
-  static const RE2 of_places(".*(path|_home|_dir|_root|_file|_version|_visible_devices)");
+  static const RE2 of_places(
+      ".*(path|_home|_dir|_root|_file|_version|_visible_devices)|.*_(debug|log|logs)(_.*)?");
+  static const RE2 of_tensorflow("tf_.*");
+  static const RE2 of_pytorch("(torch.*|pytorch|aten)_.*");
+  const std::string engine = text_of(run.workload, "engine");
   const auto is = [&](const RE2& kind) { return RE2::FullMatch(name, kind); };
   const bool lacks_onednn = is_native(run) && text_of(run.settings, "cpu_conv") != "onednn";
   if ((is(of_gpus) && text_of(run.workload, "device") == "cpu") ||
       (is(of_networks) && text_of(run.workload, "ranks") == "1") ||
-      (is(of_frameworks) && is_native(run)) || (is(of_onednn) && lacks_onednn))
+      (is(of_frameworks) && is_native(run)) ||
+      (is(of_tensorflow) && engine == "trainbench-pytorch") ||
+      (is(of_pytorch) && engine == "trainbench-tensorflow") || (is(of_onednn) && lacks_onednn))
     return Suspicion::kUnused;
   return is(of_places) ? Suspicion::kPlace : Suspicion::kVariable;
 }

@@ -141,6 +141,19 @@ std::vector<int> remove_runs_of(int machine, std::vector<SurveyedRuns>& all) {
   return companions;
 }
 
+// If most machines are slow, each is as fast as its peers, and only the healthy ones stand out.
+void doubt_fast_machines(std::map<int, HostResult>& results) {
+  constexpr double kFastGain = 0.1;
+  constexpr double kFastCertainty = 4;
+  for (const auto& [machine, result] : results) {
+    if (result.verdict == Verdict::kFail) return;
+  }
+  for (auto& [machine, result] : results) {
+    if (result.gain > kFastGain && result.certainty < -kFastCertainty)
+      result.verdict = Verdict::kInconclusive;
+  }
+}
+
 Finding host_finding(const HostSurvey::Machine& machine, const HostResult& result) {
   const double ratio = std::exp(result.gain);
   Finding finding{
@@ -153,6 +166,8 @@ Finding host_finding(const HostSurvey::Machine& machine, const HostResult& resul
                                  result.against, count_of(result.runs, "run"));
   }
   if (result.verdict == Verdict::kInconclusive) finding.reason += ", but that may be noise";
+  if (result.verdict == Verdict::kInconclusive && ratio > 1)
+    finding.reason = "it is so much faster than its peers that they may all be slow";
   if (!result.companions.empty())
     finding.reason +=
         "; it always ran with " + join(result.companions) + ", so the fault may be there";
@@ -260,6 +275,7 @@ Report HostSurvey::judge(double tolerance) const {
       if (machines_[other].gpu.empty()) result.companions.push_back(machines_[other].host);
     }
   }
+  doubt_fast_machines(results);
   Report report = empty_hosts_report();
   size_t unjudged = 0;
   for (const auto& [machine, id] : ids_) {

@@ -14,9 +14,10 @@ Fields speed_settings(const Variables& variables) {
       "aten|malloc)_.+|nvidia_tf32_override|glibc_tunables|ld_preload|pythonpath");
   // An environment list or a launch agent's arguments can carry anything. Terraform has TF_ too.
   static const RE2 secret_name(
-      "(?i)key|token|secret|pass|cred|auth|env_list|_rsh_|^tf_(var|cli|cloud|http)_");
+      "(?i)key|token|secret|pass|cred|auth|_pat$|env_list|_rsh_|^tf_(var|cli|cloud|http)_");
   static const RE2 secret_value(
-      R"((?i)://[^/\s]*@|(key|token|secret|password|signature|sig)\w*[=:])");
+      R"((?i)://[^/\s]*@|(key|token|secret|password|signature|sig)\w*[=:])"
+      R"(|\b(bearer |gh[opsu]_|github_pat_|hf_[a-z]{20}|akia[a-z0-9]{16}))");
   static const RE2 of_one_launch(
       "(?i)ompi_mca_(orte_.*|ess.*|pmix|initial_.*|shmem_runtime_.*|plm|num_.*)|tf_config");
   Fields settings;

@@ -198,7 +198,7 @@ class Comparer {
       return;
     }
     warn_of_mixtures(group);
-    for (const Runs* side : {&group.baseline, &group.runs}) warn_of_wrong_version(newest_of(*side));
+    for (const Runs* side : {&group.baseline, &group.runs}) warn_of_wrong_build(newest_of(*side));
     const auto metrics = metrics_to_judge(options_.metrics, metrics_in(group.baseline));
     if (metrics.empty()) {
       report_.add_problem(Verdict::kError, group.name,
@@ -243,11 +243,12 @@ class Comparer {
     }
   }
 
-  void warn_of_wrong_version(const Record& run) {
-    const auto problem = std::ranges::find(run.problems, "version_mismatch", &Problem::code);
-    if (problem == run.problems.end()) return;
-    const std::string note = build_name(run) + ": " + problem->message;
-    if (!includes(report_.notes, note)) report_.notes.push_back(note);
+  void warn_of_wrong_build(const Record& run) {
+    for (const Problem& problem : run.problems) {
+      const std::string note = build_name(run) + ": " + problem.message;
+      if (includes({"version_mismatch", "old_log"}, problem.code) && !includes(report_.notes, note))
+        report_.notes.push_back(note);
+    }
   }
 
   void report_unused_metrics() {
@@ -265,8 +266,8 @@ class Comparer {
     return 1 - sign_of(better) * options_.tolerance;
   }
 
-  static std::string reason_for(const RatioResult& result, const MetricChoice& metric,
-                                double limit) {
+  [[nodiscard]] std::string reason_for(const RatioResult& result, const MetricChoice& metric,
+                                       double limit) const {
     const std::string bound = fmt::format("the limit of {}", show_change(limit - 1));
     if (result.verdict == Verdict::kPass) return "";
     if (result.verdict == Verdict::kFail) {
@@ -275,10 +276,8 @@ class Comparer {
                          metric.better == Better::kHigher ? "below" : "above", bound);
     }
     if (!result.detectable) {
-      return fmt::format(
-          "one run on each side has no spread: add {} more runs on each side, or state the spread "
-          "with --noise",
-          result.more_runs.value_or(1));
+      return fmt::format("one run on each side has no spread: add {} more runs on each side, {}",
+                         result.more_runs.value_or(1), options_.other_remedy);
     }
     return fmt::format(
         "the interval spans {}; the smallest slowdown these runs could see is {:.1f}%; {}", bound,

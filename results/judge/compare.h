@@ -17,6 +17,7 @@ struct CompareOptions {
   double tolerance = 0.02;
   std::optional<double> min_speedup;  // Replaces the tolerance.
   std::optional<double> noise;
+  const char* other_remedy = "or state the spread with --noise";  // For one run on each side.
   bool are_fresh = false;  // Each run was launched for this comparison, so none can be a copy.
 };
 

@@ -67,12 +67,33 @@ class GroupValue {
       if (value.length > captured_.size()) refuse_part(match_.start);
       refuse_ambiguous(captured_, value);
     }
+    if (!value.has_unit && value.state == LogValue::State::kFinite) heed_unit(value, unit);
     if (value.has_unit && unit == Unit::kMilliseconds) value.number = scaled(value.number, 1e3);
     if (value.has_unit && unit == Unit::kMicroseconds) value.number = scaled(value.number, 1e6);
     return value;
   }
 
  private:
+  // What follows a bare number can make it another quantity than the metric's.
+  void heed_unit(LogValue& value, Unit unit) const {
+    static const RE2 inverse(R"(^ ?(m?)s(?:ec)?/[a-z])", RE2::Latin1);
+    static const RE2 slower(R"(^ ?[a-z]*(?:/| per )(min|minute|h|hr|hour)\b)", RE2::Latin1);
+    static const RE2 other_time(
+        R"(^(?: ?[(\[](?:min|mins|minutes|h|hr|hrs|hours|days)[)\]]|[wy]\d))", RE2::Latin1);
+    static const RE2 out_of(R"(^ ?/ ?\d)", RE2::Latin1);
+    const std::string rest = lower(text_.substr(match_.start + value.length, 24));
+    std::string word;
+    if (unit == Unit::kPerSecond && RE2::PartialMatch(rest, inverse, &word)) {
+      value.number = (word.empty() ? 1 : 1000) / value.number;
+    } else if (unit == Unit::kPerSecond && RE2::PartialMatch(rest, slower, &word)) {
+      value.number /= word.starts_with('m') ? 60 : 3600;
+    } else if ((is_speed(metric_) && RE2::PartialMatch(rest, other_time)) ||
+               (unit == Unit::kFraction && captured_ == "1" && RE2::PartialMatch(rest, out_of))) {
+      throw InputError("{} matches {}, but {} follows it and changes its meaning", quote(metric_),
+                       quote(captured_), quote(trim(rest)));
+    }
+  }
+
   [[nodiscard]] LogValue read_as(Unit unit) const {
     if (unit == Unit::kFraction) return read_kind(ValueKind::kFraction, true);
     if (unit == Unit::kSeconds || unit == Unit::kMilliseconds || unit == Unit::kMicroseconds)
@@ -194,6 +215,7 @@ class GroupValue {
 CaptureReader::CaptureReader(const Line& line) : line_(line) {
   static const RE2 whole((std::string(non_finite_expression())));
   static const RE2 padded("(?: {2,})?" + std::string(non_finite_expression()));
+  static const RE2 listed(R"((?i)[\["'(]+ *[-+]?(?:nan|inf) *[\]"')]+)");
   static const RE2 word(R"((?i)[-+]?\b(?:nan|inf)\b)");
   if (!line.has("nan") && !line.has("inf") && !line.has("∞") && !line.has(".#")) return;
   find_non_finite(whole);
@@ -201,6 +223,7 @@ CaptureReader::CaptureReader(const Line& line) : line_(line) {
   // The expression may spell out the "tensor(", or allow for no more spaces than a number has.
   find_non_finite(word);
   find_non_finite(padded);
+  find_non_finite(listed);
 }
 
 void CaptureReader::find_non_finite(const RE2& spelling) {
@@ -236,12 +259,28 @@ LogValue CaptureReader::read(const RE2& expression, std::string_view metric, Uni
   for (const Places& places : non_finite_) {
     for (const char* number : kStandInNumbers) {
       const std::string_view place = place_matched(expression, places, number);
-      if (!place.empty()) return read_value(place, ValueKind::kNumber);
+      if (!place.empty())
+        return read_value(place.substr(place.find_first_not_of("[(\"'")), ValueKind::kNumber);
     }
   }
-  const auto match =
-      match_line(expression, line_.prefixed, line_.prefixed.size() - line_.raw.size());
-  return match ? GroupValue(expression, line_, *match, metric).read(unit) : LogValue();
+  const size_t prefix = line_.prefixed.size() - line_.raw.size();
+  if (const auto match = match_line(expression, line_.prefixed, prefix))
+    return GroupValue(expression, line_, *match, metric).read(unit);
+  // tqdm turns "it/s" into "s/it" just when a job gets slow.
+  if (unit == Unit::kPerSecond && line_.has("s/it")) {
+    std::string turned(line_.prefixed);
+    turned.replace(prefix + line_.lowered.find("s/it"), 4, "it/s");
+    if (const auto match = match_line(expression, turned, prefix))
+      return GroupValue(expression, line_, *match, metric).read(unit);
+  }
+  // JSON has no NaN, so its writers put null.
+  const size_t null = metric.ends_with("loss") ? line_.raw.find("null") : std::string_view::npos;
+  for (const char* number : kStandInNumbers) {
+    if (null == std::string_view::npos) break;
+    if (!place_matched(expression, {line_.raw.substr(null, 4)}, number).empty())
+      return read_value("nan", ValueKind::kNumber);
+  }
+  return {};
 }
 
 }  // namespace trainbench

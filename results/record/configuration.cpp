@@ -51,7 +51,8 @@ std::vector<Difference> differences_in(const Strings& sections, const Runs& befo
         const Fields stated = section == "hardware" ? stated_hardware(*record) : Fields();
         for (const auto& [name, value] :
              section == "hardware" ? stated : record->section(section)) {
-          Values& values = side == &before ? fields[name].first : fields[name].second;
+          auto& sides = fields[lower(name)];  // As a stored record is read.
+          Values& values = side == &before ? sides.first : sides.second;
           values[canonical_value(name, value)] = value.text();
         }
       }

@@ -158,6 +158,8 @@ TEST(Environment, KeepsSettingsAndDropsSecrets) {
       {"ONEDNN_MAX_CPU_ISA", "AVX2"},
       {"TF_VAR_database", "s"},
       {"TF_CONFIG", "s"},
+      {"TORCH_HUB_PAT", "s"},
+      {"NCCL_HEADER", "Bearer s"},
       {"XLA_FLAGS", "--xla_dump_to=https://me:s@host/"},
       {"TORCH_HUB", "https://host/?token=s"},
       {"AWS_SECRET_ACCESS_KEY", "s"},

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.program import record, refusal, verdict, write
+from support.program import record, refusal, trainbench, verdict, write
 from support.pythons import plant
 from support.runs import codes, run
 from support.suites import a_day_passes, night, prints, program_on_path, records, suite
@@ -119,6 +119,19 @@ def test_ab_names_its_images():
 def test_two_names_for_one_command_are_refused():
     sides = [f"--{side}={prints(5)}" for side in ("baseline", "candidate")]
     assert "no {image}" in refusal("ab", *sides, "--baseline-image=a", "--candidate-image=b")
+    assert "needs both" in refusal(
+        "ab", "--baseline=x", "--candidate=x {image}", "--baseline-image=a"
+    )
+
+
+def test_an_unchanged_variable_is_no_difference():
+    entry = {"name": "x", "command": prints("$(cat rate)")}
+    for threads, rate, status in ((8, 1000, 0), (1, 500, 1)):
+        write("rate", str(rate))
+        variables = {"OMP_NUM_THREADS": threads, "MKL_DYNAMIC": "false"}
+        suite(entry, history={"max_slowdown": "10%"}, environment=variables)
+        output = trainbench("suite", "suite.json", status=status).stdout
+    assert "the night before: environment.omp_num_threads: 8 -> 1\n" in output
 
 
 def test_a_native_run_profiles_its_ops():

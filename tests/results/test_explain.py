@@ -53,6 +53,13 @@ def test_a_variable_is_spelled_as_it_is_typed():
     assert "likeliest cause: the variable ONEDNN_MAX_CPU_ISA: (none) -> SSE41" in output
 
 
+def test_logging_and_another_frameworks_variables_come_after_a_library():
+    side("old", 1000, libraries={"torch": "2.5"})
+    variables = {"TF_ENABLE_ONEDNN_OPTS": "0", "TORCH_LOGS": "all"}
+    side("newer", 500, libraries={"torch": "2.6"}, environment=variables)
+    assert compared()[0]["cause"]["field"] == "libraries.torch"
+
+
 def test_what_a_run_cannot_have_used_is_never_the_cause():
     side("old", 1000, NATIVE, packages=["torch==2.6.0"])
     side("newer", 500, NATIVE, packages=["torch==2.7.0"], environment={"TORCH_X": "1"})

@@ -180,6 +180,35 @@ def test_a_last_figure_with_decimals_or_from_a_job_that_ended_well_needs_no_newl
     trainbench(*words, "--exit-status=0")
 
 
+@pytest.mark.parametrize(
+    ("log", "pattern", "rate"),
+    [
+        ("[00:50<00:00,  5.00s/it]", ", +([0-9.]+)", 0.2),
+        ("[4.00it/s]\n[5.00s/it]", "([0-9.]+)it/s", 0.2),
+        ("rate 250ms/step", "rate ([0-9.]+)", 4),
+        ("rate 600 images/min", "rate ([0-9.]+)", 10),
+        ("rate 600 images/sec", "rate ([0-9.]+)", 600),
+    ],
+)
+def test_a_rate_in_another_unit_is_converted(log, pattern, rate):
+    assert imported(log + "\n", f"steps_per_sec={pattern}")["metrics"] == {"steps_per_sec": rate}
+
+
+@pytest.mark.parametrize(
+    ("text", "metric"),
+    [("90 (min)", "train_seconds"), ("1w2d", "train_seconds"), ("1/10", "eval_accuracy")],
+)
+def test_a_number_that_means_something_else_is_refused(text, metric):
+    assert "changes its meaning" in refusal(
+        "import", write("log", f"x {text}\n"), f"--metric={metric}=x ([0-9.]+)"
+    )
+
+
+@pytest.mark.parametrize("text", ["[nan]", "[[-inf]]", '"NaN"', "null"])
+def test_a_bad_loss_in_a_list_or_in_json_is_not_passed_over(text):
+    assert "line 2" in problem(f"cost: 0.3\ncost: {text}\n", "train_loss=cost: ([0-9.]+)")
+
+
 def test_which_of_many_values_is_kept():
     log = "".join(f"rate {rate}\n" for rate in (100, 5, 900, 110, 120))
     keeps = {"a": "", "b": ":last", "c": ":median", "d": ":least", "e": ":MOST", "val:f": ":max"}

@@ -83,6 +83,12 @@ def test_a_host_that_was_mended_is_cleared():
     assert slow(status=0) == []
 
 
+def test_it_is_no_pass_if_most_hosts_are_slow():
+    for night in range(24):
+        store(night, {(HOSTS[night % 6], None): 1 if night % 6 < 2 else 0.5})
+    assert trainbench("hosts", "results", status=None).returncode in (1, 4)
+
+
 def test_too_little_to_judge_never_passes():
     for night in range(5):
         store(night, {("host-a", None): 1})

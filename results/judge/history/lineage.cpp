@@ -138,10 +138,11 @@ Lineages::Lineages(const std::vector<Series>& all) {
   }
 }
 
-// An entry keeps its past when its matrix is edited, or when its image gains or loses a name.
+// An entry keeps its past when its matrix is edited, or when its image or its series gains or loses
+// a name.
 bool Lineages::may_follow(const Cell& cell, const Cell& other) {
   const auto extends = [](const std::string& longer, const std::string& name) {
-    return (longer + ", ").starts_with(name + ", ");
+    return (", " + longer + ", ").find(", " + name + ", ") != std::string::npos;
   };
   // An entry without a name is known by its model.
   if (cell.name.empty() || other.name.empty()) return cell.axes.front() == other.axes.front();
