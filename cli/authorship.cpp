@@ -14,7 +14,7 @@ namespace {
 // Strict JSON alone: comments, compression or several values show another hand.
 JsonOut plain_json(const std::string& text) {
   const auto is_shallow = [](int depth, JsonOut::parse_event_t /*event*/, JsonOut& /*value*/) {
-    return static_cast<size_t>(depth) < JsonFile::kMaxDepth;
+    return std::cmp_less(depth, JsonFile::kMaxDepth);
   };
   return JsonOut::parse(text, is_shallow, /*allow_exceptions=*/false);
 }

@@ -53,8 +53,11 @@ class Interrupted : public std::exception {};
 // The search is a function of its measurements, so replaying the stored ones resumes it.
 class Runner {
  public:
-  Runner(const BisectOptions& options, const Strings& builds, const Expectations& expectations)
-      : metric(options.metric), options_(options), builds_(builds), expectations_(expectations) {
+  Runner(const BisectOptions& options, const Strings& builds, Expectations expectations)
+      : metric(options.metric),
+        options_(options),
+        builds_(builds),
+        expectations_(std::move(expectations)) {
     std::string plan = options.command + "\n" + join(builds, "\n");
     if (metric) plan += "\n" + metric->name;
     for (const auto& [name, value] : options.reading.workload) plan += "\n" + name + value.text();

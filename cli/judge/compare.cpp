@@ -16,18 +16,19 @@ struct Options {
 };
 
 Report compare_sides(const Options& options) {
-  const Selector& one = options.baseline_fields;
-  const Selector& other = options.candidate_fields;
+  const Selector& before = options.baseline_fields;
+  const Selector& after = options.candidate_fields;
   const bool has_one_folder = options.candidate.empty();
-  if (has_one_folder && (one.conditions.empty() || other.conditions.empty())) {
+  if (has_one_folder && (before.conditions.empty() || after.conditions.empty())) {
     throw InputError(
         "CANDIDATE is required, unless --baseline and --candidate pick both sides "
         "from one folder");
   }
   RecordSet first = load_records({options.baseline});
   RecordSet second = has_one_folder ? first : load_records({options.candidate});
-  return compare(pick_side(std::move(first), one, other), pick_side(std::move(second), other, one),
-                 options.comparing, options.judging.expectations());
+  return compare(pick_side(std::move(first), before, after),
+                 pick_side(std::move(second), after, before), options.comparing,
+                 options.judging.expectations());
 }
 
 }  // namespace

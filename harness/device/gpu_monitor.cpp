@@ -90,7 +90,7 @@ std::string visible_gpu_uuid(int local_rank) {
   if (chosen.empty()) chosen = std::to_string(local_rank % count);
   std::string uuid;
   for (unsigned index = 0; index < count; ++index) {
-    const std::string own = text_of_gpu("nvmlDeviceGetUUID", index);
+    std::string own = text_of_gpu("nvmlDeviceGetUUID", index);
     if (own.starts_with(chosen)) return own;
     if (chosen == std::to_string(index)) uuid = own;
     if (text_of_gpu("nvmlDeviceGetName", index) != text_of_gpu("nvmlDeviceGetName", 0)) return "";

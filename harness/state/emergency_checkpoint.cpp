@@ -42,15 +42,15 @@ class EmergencyCheckpoint final : public LoopListener, StepObserver {
     step.observer = this;
   }
 
-  void before_op(const Program& program, size_t index) override {
-    if (index <= program.update_begin && is_asked()) save_and_stop();
-  }
-
   void before_evaluation_step(int64_t /*position*/) override {
     if (is_asked()) stop();  // The checkpoint is up to date.
   }
 
  private:
+  void before_op(const Program& program, size_t index) override {
+    if (index <= program.update_begin && is_asked()) save_and_stop();
+  }
+
   [[noreturn]] void save_and_stop() {
     try {
       if (checkpoints_.write(dynamic_cast<Trainer&>(steps_.engine).memory(), progress_, start_))

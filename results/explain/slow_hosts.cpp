@@ -141,6 +141,30 @@ std::vector<int> remove_runs_of(int machine, std::vector<SurveyedRuns>& all) {
   return companions;
 }
 
+void judge_across_runs(std::vector<SurveyedRuns> all, double margin,
+                       const std::vector<HostSurvey::Machine>& machines,
+                       std::map<int, HostResult>& results) {
+  for (size_t named = 0;; ++named) {
+    const auto found = test_machines(across_runs(all), margin, "like runs on other machines");
+    // The host's id is lower than its GPU's, so it wins where they had the same runs.
+    const auto worst = std::ranges::max_element(found, {}, [](const auto& each) {
+      return std::pair(each.second.verdict, each.second.certainty);
+    });
+    if (worst == found.end() || worst->second.verdict != Verdict::kFail ||
+        named == kMostNamedAcrossRuns) {
+      for (const auto& [machine, result] : found) {
+        HostResult& kept = results.try_emplace(machine, result).first->second;
+        if (result.verdict > kept.verdict) kept = result;
+      }
+      break;
+    }
+    HostResult& result = results[worst->first] = worst->second;
+    for (const int other : remove_runs_of(worst->first, all)) {
+      if (machines[other].gpu.empty()) result.companions.push_back(machines[other].host);
+    }
+  }
+}
+
 // If most machines are slow, each is as fast as its peers, and only the healthy ones stand out.
 void doubt_fast_machines(std::map<int, HostResult>& results) {
   constexpr double kFastGain = 0.1;
@@ -214,6 +238,7 @@ void HostSurvey::compare_ranks(const Record& record, double time) {
   for (const auto& [name, ranks, devices] : record.hosts) {
     std::vector<double> times;
     std::vector<Machine> gpus;
+    gpus.reserve(devices.size());
     for (const int rank : ranks) {
       if (compute.contains(rank)) times.push_back(compute[rank]);
     }
@@ -256,25 +281,7 @@ Report HostSurvey::judge(double tolerance) const {
   for (const auto& [machine, result] : results) {
     if (result.verdict == Verdict::kFail) remove_runs_of(ids_.at({machines_[machine].host}), all);
   }
-  for (size_t named = 0;; ++named) {
-    const auto found = test_machines(across_runs(all), margin, "like runs on other machines");
-    // The host's id is lower than its GPU's, so it wins where they had the same runs.
-    const auto worst = std::ranges::max_element(found, {}, [](const auto& each) {
-      return std::pair(each.second.verdict, each.second.certainty);
-    });
-    if (worst == found.end() || worst->second.verdict != Verdict::kFail ||
-        named == kMostNamedAcrossRuns) {
-      for (const auto& [machine, result] : found) {
-        HostResult& kept = results.try_emplace(machine, result).first->second;
-        if (result.verdict > kept.verdict) kept = result;
-      }
-      break;
-    }
-    HostResult& result = results[worst->first] = worst->second;
-    for (const int other : remove_runs_of(worst->first, all)) {
-      if (machines_[other].gpu.empty()) result.companions.push_back(machines_[other].host);
-    }
-  }
+  judge_across_runs(std::move(all), margin, machines_, results);
   doubt_fast_machines(results);
   Report report = empty_hosts_report();
   size_t unjudged = 0;

@@ -149,7 +149,7 @@ class ValueReader {
 
   std::optional<double> take_decimal(bool may_group = true) {
     std::string digits(take_digits());
-    if (digits.empty() && !(rest_.starts_with('.') && digit_mark_at(rest_) > 0)) return {};
+    if (digits.empty() && (!rest_.starts_with('.') || digit_mark_at(rest_) == 0)) return {};
     if (may_group && !digits.empty() && digits.size() <= 3 && digits[0] != '0') {
       take_groups(digits);
       if (spaced_group_follows()) ambiguous_ = take(" ") && !take_digits().empty();

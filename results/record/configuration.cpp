@@ -46,16 +46,16 @@ std::vector<Difference> differences_in(const Strings& sections, const Runs& befo
   std::vector<Difference> differences;
   for (const std::string& section : sections) {
     std::map<std::string, std::pair<Values, Values>> fields;
-    for (const Runs* side : {&before, &after}) {
-      for (const Record* record : *side) {
-        const Fields stated = section == "hardware" ? stated_hardware(*record) : Fields();
-        for (const auto& [name, value] :
-             section == "hardware" ? stated : record->section(section)) {
-          auto& sides = fields[lower(name)];  // As a stored record is read.
-          Values& values = side == &before ? sides.first : sides.second;
-          values[canonical_value(name, value)] = value.text();
-        }
+    const auto gather = [&](const Fields& own, bool is_before) {
+      for (const auto& [name, value] : own) {
+        auto& sides = fields[lower(name)];  // As a stored record is read.
+        (is_before ? sides.first : sides.second)[canonical_value(name, value)] = value.text();
       }
+    };
+    for (const Runs* side : {&before, &after}) {
+      for (const Record* record : *side)
+        gather(section == "hardware" ? stated_hardware(*record) : record->section(section),
+               side == &before);
     }
     for (const auto& [name, sides] : fields) {
       constexpr auto kCanonical = &Values::value_type::first;

@@ -1,4 +1,4 @@
-// Fuzzes the JSON reader, and the records that it gives: what is read can be written and read again.
+// Fuzzes the JSON reader and its records: what is read can be written and read again.
 #include <nlohmann/json.hpp>
 
 #include "results/record/record_json.h"

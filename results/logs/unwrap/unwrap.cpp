@@ -112,8 +112,8 @@ class Layer {
       return take_json(text, starts_line ? prefix_length(text) : 0);
     } else if (in_text_event_) {
       take_text_event(text.substr(starts_line ? prefix_length(text) : 0));
-    } else if (!(starts_line || after_entry_) || !may_be_wrapped(text)) {
-      pass(text);
+    } else if (!(starts_line || after_entry_) || !may_be_wrapped(text)) {  // NOLINT(*-branch-clone)
+      pass(text);  // Most lines end here, before any prefix is looked for.
     } else if (const size_t prefix = prefix_length(text); opens_json(text.substr(prefix))) {
       return take_json(text, prefix);
     } else if (!take_cri(text, prefix) && !opens_text_event(text.substr(prefix)) &&
@@ -261,8 +261,9 @@ class Layer {
       return true;
     }
     auto entry = entry_in(scanner.envelope());
-    if (entry) add(*std::move(entry));
-    return entry.has_value();
+    if (!entry) return false;
+    add(*std::move(entry));
+    return true;
   }
 
   void pass_json() {
