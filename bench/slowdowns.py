@@ -32,7 +32,7 @@ IMAGES = {
 }
 
 
-def prepare(folder: Path, trainbench: str, steps: int) -> None:
+def prepare(folder: Path, trainbench: str) -> None:
     metadata = folder / "site/layer_tracer-0.3.dist-info/METADATA"
     metadata.parent.mkdir(parents=True)
     metadata.write_text("Metadata-Version: 2.1\nName: layer-tracer\nVersion: 0.3\n")
@@ -44,14 +44,17 @@ def prepare(folder: Path, trainbench: str, steps: int) -> None:
         "schema": 1,
         "models": "mnist-cnn",
         "engines": ["native", "pytorch"],
-        "options": ["--device=cpu", f"--steps={steps}", "--warmup=5", "--python", sys.executable],
+        "options": ["--device=cpu", "--batch-size=16", "--warmup=2", "--python", sys.executable],
         "launcher": {"kind": "container", "command": ["sh", "-c", enter], "program": trainbench},
     }
-    (folder / "images.json").write_text(json.dumps(suite))
+    for name in IMAGES:
+        # Without AVX2, a step of PyTorch's takes a hundred times as long.
+        entry = {"options": ["--steps", {"sse41": 4, "traced": 20}.get(name, 300)]}
+        (folder / f"{name}.json").write_text(json.dumps({**suite, "entries": [entry]}))
 
 
 def is_explained(folder: Path, trainbench: str, name: str) -> bool:
-    words = [trainbench, "suite", "images.json", "--image=stable=stable", f"--image={name}={name}"]
+    words = [trainbench, "suite", f"{name}.json", "--image=stable=stable", f"--image={name}={name}"]
     words += ["--baseline=stable", f"--output={name}", "--report=verdict.json"]
     subprocess.run(words, cwd=folder, stderr=subprocess.DEVNULL, check=False)
     _, found = json.loads((folder / "verdict.json").read_text())["comparisons"]
@@ -68,11 +71,10 @@ def main() -> None:
     parser.add_argument(
         "--trainbench", type=Path, default=HERE.parent / "build/release/bin/trainbench"
     )
-    parser.add_argument("--steps", type=int, default=80)
     options = parser.parse_args()
     trainbench = str(options.trainbench.resolve())
     with tempfile.TemporaryDirectory() as folder:
-        prepare(Path(folder), trainbench, options.steps)
+        prepare(Path(folder), trainbench)
         missed = [
             name for name in options.images if not is_explained(Path(folder), trainbench, name)
         ]

@@ -63,12 +63,14 @@ void explain_ops(const Runs& baseline, const Runs& candidate, Finding& finding) 
   std::vector<OpChange> changes;
   double gained = 0;
   double net = 0;
+  double whole = 0;
   if (!before.empty() && !after.empty() && finding.verdict != Verdict::kPass) {
     for (const auto& [op, ms] : before) after.try_emplace(op, 0);
     for (const auto& [op, ms] : after) {
       const double extra = changes.emplace_back(OpChange{op, before[op], ms}).extra_ms();
       gained += std::max(extra, 0.0);
       net += extra;
+      whole += ms;
     }
   }
   // Where the loss is in the loader or the network, the ops differ by their noise alone.
@@ -76,7 +78,8 @@ void explain_ops(const Runs& baseline, const Runs& candidate, Finding& finding) 
   const std::vector<double> new_steps = values_of(candidate, "step_ms_p50");
   const double step_extra =
       old_steps.empty() || new_steps.empty() ? 0 : median(new_steps) - median(old_steps);
-  if (net <= std::max(step_extra / 4, 0.0)) changes.clear();
+  const double noise = finding.verdict == Verdict::kFail ? 0 : whole / 10;
+  if (net <= std::max(step_extra / 4, noise)) changes.clear();
   std::ranges::stable_sort(changes, std::greater(), &OpChange::extra_ms);
   JsonOut named = JsonOut::array();
   Strings texts;
@@ -141,7 +144,7 @@ const Comparison* counterpart(const Comparison& own, const std::vector<Compariso
 
 std::pair<const char*, std::string> layer_of(const Comparison& native,
                                              const Comparison& framework) {
-  constexpr const char* kSystem = "the hardware, the driver or a shared library";
+  constexpr const char* kSystem = "the hardware, the driver, a shared library or a shared setting";
   const bool is_much_less = native.loss(true) < framework.loss() / 2;
   if (native.fails() && !framework.fails()) {
     return {"system", fmt::format("{}; the framework's run changed by {}, and may bring libraries "
