@@ -326,6 +326,12 @@ Report run_bisect(const BisectOptions& options, Expectations expectations) {
     Report report = Conclusion(found, builds, runner).report();
     Runs all;
     for (const auto& [build, runs] : runner.runs) all.insert(all.end(), runs.begin(), runs.end());
+    for (const Record* run : all) {
+      const auto old = std::ranges::find(run->problems, "old_log", &Problem::code);
+      if (old == run->problems.end()) continue;
+      report.notes.push_back(run->source + ": " + old->message);
+      break;
+    }
     expectations.now = current_time();
     expectations.report_unmet(all, report);
     return report;

@@ -22,10 +22,7 @@ Invocation invocation_of(const Trial& trial) {
   for (const auto& [placeholder, value] : trial.placeholders) {
     // A plain name means itself at any depth of quoting, where a variable would not be expanded.
     if (RE2::FullMatch(value.text(), R"([\w./][\w./:@+=,-]*)")) {
-      for (size_t at = script.size(); at-- > 0;) {
-        if (is_placeholder_at(script, at, placeholder))
-          script.replace(at, placeholder.size(), value.text());
-      }
+      script = with_values(script, {{placeholder, value}});
       continue;
     }
     const std::string variable = "trainbench_" + placeholder.substr(1, placeholder.size() - 2);
@@ -38,33 +35,37 @@ Invocation invocation_of(const Trial& trial) {
 
 // The version that a run found for itself is worth more than a name's.
 void name_build(const Fields& build, Record& record) {
+  if (build.empty()) return;
   const std::string real = text_of(record.build, "installed_version");
-  const bool has_warned =
-      std::ranges::count(record.problems, "version_mismatch", &Problem::code) > 0;
-  const Scalar* own = record.build.find("version");
-  const bool is_real = own != nullptr && own->text() == real;
+  const bool is_real = text_of(record.build, "version") == real;
+  std::erase_if(record.problems,
+                [](const Problem& each) { return each.code == "version_mismatch"; });
   record.build.update(build);
-  if (!build.empty() && !has_warned) note_real_version(record, real, is_real);
+  note_real_version(record, real, is_real);
 }
 
 bool was_measured_by_us(const Record& record) {
   return record.libraries.contains("trainbench") && record.metrics.contains("startup_seconds");
 }
 
-// Another program's dates may be in any time zone, or be no run's at all.
-void check_age(Record& record, double launched_at) {
+}  // namespace
+
+void check_result_age(Record& record, double launched_at, std::optional<double> max_age_seconds) {
   constexpr double kWidestZoneSeconds = 14 * 3600;
-  const double age = launched_at - record.started_at.value_or(launched_at);
-  const std::string message = fmt::format("its result dates from {} before it was launched",
-                                          format_duration(std::max(age, 0.0)));
-  if (was_measured_by_us(record) && age > kClockSkewSeconds) {
+  if (!record.started_at) return;
+  const double age = launched_at - *record.started_at;
+  const std::string message =
+      fmt::format("its log dates from {}, {} before it was launched",
+                  format_time(*record.started_at), format_duration(std::max(age, 0.0)));
+  if (max_age_seconds && age > *max_age_seconds) {
+    record.invalidate("stale_record", fmt::format("the run is stale: {}, and --max-age is {}",
+                                                  message, format_duration(*max_age_seconds)));
+  } else if (was_measured_by_us(record) && age > kClockSkewSeconds) {
     record.invalidate("stale_record", message);
-  } else if (age > kWidestZoneSeconds + kClockSkewSeconds) {
+  } else if (!max_age_seconds && age > kWidestZoneSeconds + kClockSkewSeconds) {
     record.warn("old_log", message + "; --max-age would refuse it");
   }
 }
-
-}  // namespace
 
 void refuse_leftover(Record& record, double launched_at) {
   static const double first_launch = launched_at;
@@ -96,7 +97,7 @@ std::optional<Record> run_trial(const Trial& trial, ImportOptions reading, Super
     record.invalidate("unreadable_log", error.what());
   }
   if (exit.timed_out) record = failed(record, "timeout", "--timeout was reached");
-  check_age(record, started_at);
+  check_result_age(record, started_at);
   refuse_leftover(record, started_at);
   name_build(trial.build, record);
   observer.describe_local(record, true, !trial.placeholders.empty(), supervisor);

@@ -19,6 +19,11 @@ struct Trial {
   std::string pair;
 };
 
+// A command may print an earlier run's log. The stamps in another program's may be in any time
+// zone, so without a limit an old one gets only a warning.
+void check_result_age(Record& record, double launched_at,
+                      std::optional<double> max_age_seconds = {});
+
 // Invalidates a record that an earlier launch of this process gave too, as when a job fails and its
 // command prints the file that the last one left.
 void refuse_leftover(Record& record, double launched_at);

@@ -35,6 +35,11 @@ std::string shell_word(const std::string& word, bool is_first) {
   return quoted + "'";
 }
 
+// `${name}` is a shell's own.
+bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder) {
+  return text.substr(at).starts_with(placeholder) && (at == 0 || text[at - 1] != '$');
+}
+
 }  // namespace
 
 std::string own_program() {
@@ -64,8 +69,19 @@ Strings in_shell(const std::string& command) {
   return {"/bin/bash", "-o", "pipefail", "-c", command};
 }
 
-bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder) {
-  return text.substr(at).starts_with(placeholder) && (at == 0 || text[at - 1] != '$');
+std::string with_values(std::string_view word, const Fields& values) {
+  std::string text;
+  for (size_t at = 0; at < word.size();) {
+    const auto found = std::ranges::find_if(
+        values, [&](const auto& value) { return is_placeholder_at(word, at, value.first); });
+    if (found == values.end()) {
+      text += word[at++];
+      continue;
+    }
+    text += found->second.text();
+    at += found->first.size();
+  }
+  return text;
 }
 
 bool has_placeholder(const Strings& words, std::string_view placeholder) {

@@ -40,9 +40,10 @@ std::string escaped(std::string_view text, std::string_view special, char escape
 // The words that run `command` in bash with pipefail, or in sh where there is no bash.
 Strings in_shell(const std::string& command);
 
-// Whether `placeholder`, such as "{build}", starts at `at`. `${build}` is a shell's own.
-bool is_placeholder_at(std::string_view text, size_t at, std::string_view placeholder);
+// A placeholder is such as "{build}", and not a shell's own `${build}`.
 bool has_placeholder(const Strings& words, std::string_view placeholder);
+// Fills them in in one pass, so that a value is never searched for placeholders itself.
+std::string with_values(std::string_view word, const Fields& values);
 // Has the shell take each placeholder from `variable`, so that no value can be run as code.
 std::string with_variable(std::string_view script, std::string_view placeholder,
                           std::string_view variable);

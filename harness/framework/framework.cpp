@@ -121,7 +121,7 @@ void Framework::run(const Step& step) {
     bytes = {rows * fields[ImageInfo::kPixels].bytes, rows * fields[ImageInfo::kLabels].bytes};
     // Labels follow the pixels, at an address that suits them.
     const int64_t padding = -bytes[0] & (sizeof(int32_t) - 1);
-    batch_.assign(padding + bytes[0] + bytes[1], {});
+    batch_.resize(padding + bytes[0] + bytes[1]);
     const std::array addresses{&batch_[padding], &batch_[padding + bytes[0]]};
     std::memcpy(addresses[1], &kNoLabel, sizeof(kNoLabel));
     if (!step.batch.indices.empty()) step.split->load(step.batch, addresses);

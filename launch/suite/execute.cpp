@@ -240,26 +240,10 @@ class Execution {
     }
   }
 
-  // A command may print an earlier run's log. The stamps in one may be in any time zone.
-  void check_log_date(Record& record, double started_at) const {
-    constexpr double kWidestZoneSeconds = 14 * 3600;
-    if (!record.started_at) return;
-    const double age = started_at - *record.started_at;
-    const std::string message =
-        fmt::format("its log dates from {}, {} before it was launched",
-                    format_time(*record.started_at), format_duration(std::max(age, 0.0)));
-    if (max_age_seconds_ && age > *max_age_seconds_) {
-      record.invalidate("stale_record", fmt::format("the run is stale: {}, and --max-age is {}",
-                                                    message, format_duration(*max_age_seconds_)));
-    } else if (!max_age_seconds_ && age > kWidestZoneSeconds + kClockSkewSeconds) {
-      record.warn("old_log", message + "; --max-age would refuse it");
-    }
-  }
-
   void check_date(Record& record, double started_at) const {
     const std::string engine = text_of(record.workload, "engine");
     if (!entry_.command.empty() && engine != "trainbench" && includes(import_formats(), engine)) {
-      check_log_date(record, started_at);
+      check_result_age(record, started_at, max_age_seconds_);
     } else if (!record.started_at && entry_.command.empty()) {
       record.invalidate("stale_record", "its record has no date, so it may be an earlier run's");
     } else if (record.started_at && *record.started_at < started_at - kClockSkewSeconds) {

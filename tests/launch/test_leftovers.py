@@ -35,6 +35,8 @@ def test_an_old_record():
     write("other.json", record(started_at="2020-01-01T00:00:00Z"))
     sides = ("--baseline=cat other.json", "--candidate=cat other.json", "--pairs=2")
     assert "--max-age would refuse it" in trainbench("ab", *sides).stderr
+    words = ("bisect", "--builds=builds", "--command=: {build}; cat other.json")
+    assert "--max-age would refuse it" in trainbench(*words).stderr
 
 
 def test_a_new_series_name_does_not_escape_the_past():

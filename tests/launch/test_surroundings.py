@@ -116,6 +116,15 @@ def test_ab_names_its_images():
     ]
 
 
+def test_naming_an_image_keeps_the_version_that_the_run_found():
+    warning = {"code": "version_mismatch", "severity": "warning", "message": "earlier"}
+    write("run", record(build={"installed_version": "2.6.0"}, problems=[warning]))
+    words = ["--baseline=cat run", "--candidate=cat run", "--pairs=2", "--output=ab"]
+    verdict("ab", *words, "--baseline-image=a/pytorch:1.0", "--candidate-image=a/pytorch:1.0")
+    stored = json.loads(next(Path("ab/candidate").glob("*.json")).read_text())
+    assert (stored["build"]["version"], codes(stored, "warning")) == ("2.6.0", ["version_mismatch"])
+
+
 def test_two_names_for_one_command_are_refused():
     sides = [f"--{side}={prints(5)}" for side in ("baseline", "candidate")]
     assert "no {image}" in refusal("ab", *sides, "--baseline-image=a", "--candidate-image=b")

@@ -19,25 +19,13 @@ bool launcher_uses(const SuiteLauncher& launcher, std::string_view placeholder) 
          has_placeholder({launcher.program}, placeholder);
 }
 
-// In one pass, so that a value is never searched for placeholders itself.
 std::string filled(const std::string& word, const Fields& values) {
-  std::string text;
-  for (size_t at = 0; at < word.size();) {
-    const auto found = std::ranges::find_if(
-        values, [&](const auto& value) { return is_placeholder_at(word, at, value.first); });
-    if (found == values.end()) {
-      text += word[at++];
-      continue;
-    }
-    const auto& [placeholder, value] = *found;
-    if (value.text().empty()) {
-      throw InputError("{} has no value: the entry has no '{}s'", placeholder,
-                       placeholder.substr(1, placeholder.size() - 2));
-    }
-    text += value.text();
-    at += placeholder.size();
+  for (const auto& [placeholder, value] : values) {
+    if (!value.text().empty() || !has_placeholder({word}, placeholder)) continue;
+    throw InputError("{} has no value: the entry has no '{}s'", placeholder,
+                     placeholder.substr(1, placeholder.size() - 2));
   }
-  return text;
+  return with_values(word, values);
 }
 
 Strings filled(Strings words, const Fields& values) {
