@@ -48,7 +48,7 @@ def prepare(folder: Path, trainbench: str) -> None:
         "launcher": {"kind": "container", "command": ["sh", "-c", enter], "program": trainbench},
     }
     for name in IMAGES:
-        # Without AVX2, a step of PyTorch's takes a hundred times as long.
+        # Without AVX2, a step of PyTorch's takes some sixty times as long.
         entry = {"options": ["--steps", {"sse41": 4, "traced": 20}.get(name, 300)]}
         (folder / f"{name}.json").write_text(json.dumps({**suite, "entries": [entry]}))
 
