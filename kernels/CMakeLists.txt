@@ -8,7 +8,7 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 
 trainbench_sources(hot_sources cpu/conv cpu/ops)
-list(REMOVE_ITEM hot_sources cpu/conv/onednn.cpp)
+list(REMOVE_ITEM hot_sources cpu/conv/amx.cpp cpu/conv/onednn.cpp)
 trainbench_library(cpu
   FOLDERS cpu cpu/conv cpu/ops
   LINKS tb_kernels OpenMP::OpenMP_CXX ${ONEDNN_LIBRARY} ${HIGHWAY_LIBRARY})

@@ -16,6 +16,8 @@ constexpr StepCount kDefaultWarmUp{.fewest = 1, .most = 200, .seconds = 1};
 constexpr double kFewestRateWarmUpSteps = 100;
 // As a model's revisions, but for a change in the speed of the programs in engines/.
 constexpr int kFrameworkRevision = 1;
+// Added to every model's revision on a CPU in bf16, so that fp32's series outlast a change to it.
+constexpr int kCpuBf16Revision = 1;
 constexpr int64_t kMaxPredictionBytes = int64_t{2} << 30;
 
 void require(bool is_given, std::string_view option, bool is_met, const char* need) {
@@ -234,7 +236,9 @@ RunPlan resolve(const RunOptions& options, const Device& device, const World& wo
   const bool is_native = options.engine.kind == EngineKind::kNative;
   const Execution execution = is_native ? plan_execution(options.speed, device)
                                         : plan_framework(options.engine, device, world);
-  const int revision = device.is_cuda ? model.revisions.cuda : model.revisions.cpu;
+  const int cpu_revision =
+      model.revisions.cpu + (device.precision == Precision::kBf16 ? kCpuBf16Revision : 0);
+  const int revision = device.is_cuda ? model.revisions.cuda : cpu_revision;
   const std::optional<CapturePlan> capture = plan_capture(options.capture, trains);
   const int64_t batch =
       work.batch_size.value_or(device.is_cuda ? model.gpu_batch : model.cpu_batch);

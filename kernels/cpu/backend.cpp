@@ -31,7 +31,9 @@ class CpuBackend final : public Backend {
   [[nodiscard]] int64_t free_bytes() const override { return available_memory_bytes(); }
   [[nodiscard]] int64_t peak_bytes() const override { return peak_resident_bytes(); }
   double peak_flops() override {
-    const auto spin = cpu::product_kernels(type_).spin;
+    const bool uses_amx =
+        conv_ == CpuConv::kOneDnn && type_ == DataType::kBf16 && cpu::onednn_has_amx();
+    const auto spin = uses_amx ? cpu::spin_amx : cpu::product_kernels(type_).spin;
     std::vector<double> operations(workers_.threads());
     double best = 0;
     for (int round = 0; round < 10; ++round) {

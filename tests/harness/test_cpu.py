@@ -114,6 +114,10 @@ def test_doctor_checks_the_bf16_kernels():
     trainbench("doctor", "--device=cpu", "--precision=bf16")
 
 
+def test_bf16_has_a_revision_of_its_own_and_can_be_profiled():
+    assert run(*QUICK, "--precision=bf16", "--profile")["workload"]["revision"] == 4
+
+
 def test_faster_kernels_leave_the_collectives_series_alone():
     assert run(*QUICK)["workload"]["revision"] == 3
     command = ("allreduce", "--device=cpu", "--max-bytes=1M", "--output=record.json")

@@ -72,6 +72,7 @@ TEST(OneDnnOps, MatchTheReference) { expect_odd_cases_match({1, CpuConv::kOneDnn
 TEST(OneDnnOps, MatchTheReferenceInBf16) {
   if (cpu_emulates_bf16()) GTEST_SKIP() << "this CPU lacks AVX512-BF16";
   expect_odd_cases_match({2, CpuConv::kOneDnn, DataType::kBf16});
+  expect_resnet50_matches({2, CpuConv::kOneDnn, DataType::kBf16});
 }
 
 TEST(WideCpuOps, MatchTheReference) { expect_resnet50_matches({2, CpuConv::kDirect}); }

@@ -28,5 +28,7 @@ Launch bind_winograd_conv(const ConvCall& call, Workers& workers);
 Library onednn_library();
 // Whether oneDNN can use the matrix units of Intel's AMX here, which our own kernels do not.
 bool onednn_has_amx();
+// As ProductKernels::spin. Call it only if onednn_has_amx(), which also gets Linux's permission.
+double spin_amx(int64_t rounds);
 
 }  // namespace trainbench::cpu

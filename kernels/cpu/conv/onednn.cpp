@@ -15,7 +15,11 @@ using Tag = memory::format_tag;
 class OneDnnConv {
  public:
   OneDnnConv(const ConvCall& call, Workers& workers) : call_(call), workers_(workers) {
-    const dnnl::primitive_desc descriptor = make_descriptor();
+    dnnl::primitive_attr options;
+    options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    options.set_fpmath_mode(dnnl::fpmath_mode::strict);  // The environment could ask for bf16.
+    const dnnl::primitive_desc descriptor =
+        is_inner_product() ? inner_product(options) : convolution(options);
     primitive_ = dnnl::primitive(descriptor);
     const bool makes_weights = call.pass == ConvPass::kWeightGradient;
     // Weights take the layout that oneDNN prefers, in scratch; they are small beside activations.
@@ -50,13 +54,44 @@ class OneDnnConv {
   }
 
  private:
-  [[nodiscard]] memory::desc describe(const Shape& shape, Tag tag) const {
-    return {{shape.n, shape.c, shape.h, shape.w},
-            call_.type == DataType::kF32 ? memory::data_type::f32 : memory::data_type::bf16,
-            tag};
+  // oneDNN's bf16 convolutions take a row of an image at a time, which leaves AMX's tiles nearly
+  // empty for a dense layer or a small image. A 1x1 convolution is one product over all pixels.
+  [[nodiscard]] bool is_inner_product() const {
+    const Window& window = call_.shape.window;
+    return call_.type == DataType::kBf16 && window.size == 1 && window.stride == 1 &&
+           window.pad == 0;
   }
 
-  [[nodiscard]] dnnl::primitive_desc make_descriptor() const {
+  [[nodiscard]] memory::desc describe(const Shape& shape, Tag tag) const {
+    const auto type =
+        call_.type == DataType::kF32 ? memory::data_type::f32 : memory::data_type::bf16;
+    if (is_inner_product())
+      return {{shape.n * shape.h * shape.w, shape.c}, type, tag == Tag::any ? tag : Tag::ab};
+    return {{shape.n, shape.c, shape.h, shape.w}, type, tag};
+  }
+
+  [[nodiscard]] dnnl::primitive_desc inner_product(const dnnl::primitive_attr& options) const {
+    using Forward = dnnl::inner_product_forward::primitive_desc;
+    using Data = dnnl::inner_product_backward_data::primitive_desc;
+    using Weights = dnnl::inner_product_backward_weights::primitive_desc;
+    const memory::desc x = describe(call_.shape.input, Tag::nhwc);
+    const memory::desc w = describe(call_.shape.weights(), Tag::any);
+    const memory::desc y = describe(call_.shape.output(), Tag::nhwc);
+    const auto training = dnnl::prop_kind::forward_training;
+#if DNNL_VERSION_MAJOR >= 3
+    Forward forward(engine_, training, x, w, y, options);
+    if (call_.pass == ConvPass::kForward) return forward;
+    if (call_.pass == ConvPass::kDataGradient) return Data(engine_, x, w, y, forward, options);
+    return Weights(engine_, x, w, y, forward, options);
+#else
+    Forward forward({training, x, w, y}, options, engine_);
+    if (call_.pass == ConvPass::kForward) return forward;
+    if (call_.pass == ConvPass::kDataGradient) return Data({x, w, y}, options, engine_, forward);
+    return Weights({x, w, y}, options, engine_, forward);
+#endif
+  }
+
+  [[nodiscard]] dnnl::primitive_desc convolution(const dnnl::primitive_attr& options) const {
     using Forward = dnnl::convolution_forward;
     using Data = dnnl::convolution_backward_data;
     using Weights = dnnl::convolution_backward_weights;
@@ -68,9 +103,6 @@ class OneDnnConv {
     const memory::dims pad(2, shape.window.pad);
     const auto direct = dnnl::algorithm::convolution_direct;
     const auto training = dnnl::prop_kind::forward_training;
-    dnnl::primitive_attr options;
-    options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    options.set_fpmath_mode(dnnl::fpmath_mode::strict);  // The environment could ask for bf16.
 #if DNNL_VERSION_MAJOR >= 3
     Forward::primitive_desc forward(engine_, training, direct, x, w, y, stride, pad, pad, options);
     if (call_.pass == ConvPass::kForward) return forward;
